@@ -1,0 +1,1 @@
+"""Frozen types, errors and hashing. Nothing here does I/O."""

@@ -1,0 +1,58 @@
+"""A case: one row to be judged."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+REQUIRED_FIELDS = ("input", "actual_output")
+STANDARD_FIELDS = (*REQUIRED_FIELDS, "expected_output", "retrieval_context", "tools_called")
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A row's id and its fields, each a JSON value."""
+
+    id: str
+    fields: Mapping[str, Any]
+
+    def has(self, name: str) -> bool:
+        """Whether the field holds a value. An empty output counts: it is judged like any other."""
+        return name in REQUIRED_FIELDS or not is_blank(self.fields.get(name))
+
+    def text(self, name: str) -> str:
+        """The field as a judge or a check reads it."""
+        return as_text(self.fields.get(name))
+
+
+def is_blank(value: object) -> bool:
+    return not value.strip() if isinstance(value, str) else value is None or value in ([], {})
+
+
+def as_text(value: object) -> str:
+    """Render a JSON value for reading: a conversation as a transcript, passages one after another."""
+    if isinstance(value, str):
+        return well_formed(value)
+    if value is None:
+        return ""
+    if isinstance(value, list) and value:
+        if all(isinstance(item, str) for item in value):
+            return well_formed("\n\n".join(value))
+        if all(isinstance(item, dict) and "role" in item for item in value):
+            return "\n\n".join(map(_turn, value))
+    return well_formed(json.dumps(value, ensure_ascii=False))
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which no tokenizer, regex engine or terminal accepts."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _turn(message: dict[str, Any]) -> str:
+    content = message.get("content")
+    if isinstance(content, list):
+        content = [as_text(part.get("text", part) if isinstance(part, dict) else part) for part in content]
+    rest = {key: value for key, value in message.items() if key not in ("role", "content") and value}
+    said = "\n".join(filter(None, (as_text(content or None), as_text(rest or None))))
+    # Indenting continuation lines keeps a message from posing as another speaker's turn.
+    return f"{as_text(message['role'])}: " + said.replace("\n", "\n  ")

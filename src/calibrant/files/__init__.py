@@ -1,0 +1,1 @@
+"""Definitions, datasets, labels and reports on disk."""

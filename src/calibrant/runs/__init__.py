@@ -1,0 +1,1 @@
+"""Running many rows: the journal, rate limits, budgets and connectors."""

@@ -1,0 +1,1 @@
+"""From a metric, a case and a judge to a result."""

@@ -1,0 +1,1 @@
+"""Agreement, intervals, cut points and drift, as pure functions."""

@@ -1,0 +1,1 @@
+"""What happened: runs, results, replies and labels, in SQLite or PostgreSQL."""
