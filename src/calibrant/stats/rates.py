@@ -1,0 +1,38 @@
+"""Intervals and tests for pass rates. Standard library only, because every run imports this."""
+
+import math
+from statistics import NormalDist
+
+
+def z_score(confidence: float) -> float:
+    """How many standard errors a two-sided normal interval reaches on each side."""
+    return NormalDist().inv_cdf((1 + confidence) / 2)
+
+
+def wilson_interval(successes: int, total: int, confidence: float = 0.95) -> tuple[float, float]:
+    """The Wilson score interval of a rate. With no rows, any rate is possible: (0, 1)."""
+    if not 0 <= successes <= total:
+        raise ValueError(f"{successes} successes cannot come from {total} rows")
+    if total == 0:
+        return 0.0, 1.0
+    z = z_score(confidence)
+    centre = (successes + z * z / 2) / (total + z * z)
+    reach = z * math.sqrt(successes * (total - successes) / total + z * z / 4) / (total + z * z)
+    # The ends are set outright, so that rounding cannot leave the observed rate outside.
+    return (0.0 if successes == 0 else centre - reach, 1.0 if successes == total else centre + reach)
+
+
+def paired_change_p_value(better: int, worse: int) -> float:
+    """The exact two-sided McNemar test: how often noise alone would split the flipped rows this unevenly."""
+    if min(better, worse) < 0:
+        raise ValueError("counts of flipped rows cannot be negative")
+    flips, fewer = better + worse, min(better, worse)
+    if flips - 2 * fewer <= 1:
+        return 1.0
+    # Sum the binomial tail relative to its largest term, which alone needs logarithms.
+    tail = term = 1.0
+    for count in range(fewer, 0, -1):
+        term *= count / (flips - count + 1)
+        tail += term
+    log_ways = math.lgamma(flips + 1) - math.lgamma(fewer + 1) - math.lgamma(flips - fewer + 1)
+    return min(1.0, 2 * tail * math.exp(log_ways - flips * math.log(2)))
