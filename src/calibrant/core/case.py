@@ -26,7 +26,9 @@ class Case:
 
 
 def is_blank(value: object) -> bool:
-    return not value.strip() if isinstance(value, str) else value is None or value in ([], {})
+    if isinstance(value, list):
+        return all(map(is_blank, value))
+    return not value.strip() if isinstance(value, str) else value is None or value == {}
 
 
 def as_text(value: object) -> str:

@@ -8,7 +8,7 @@ class CalibrantError(Exception):
     """The base of every error that Calibrant raises on purpose."""
 
 
-class UsageError(CalibrantError):
+class UsageError(CalibrantError, ValueError):
     """A bad option, definition or data file, found before anything was spent."""
 
 

@@ -1,0 +1,175 @@
+"""What hosted providers share: prompts, keys, and turning replies and failures into our terms."""
+
+import json
+import os
+import re
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from calibrant.core.errors import CalibrantError, RowError, TransientError, UnreadableReplyError, UsageError
+from calibrant.core.judge_spec import ModelSpec
+from calibrant.core.judging import Answer, Inquiry
+from calibrant.judges.base import Dialect, Model, ParameterRefusedError, Reply, Request, Usage
+from calibrant.judges.chat import ChatPrompt, render
+from calibrant.judges.failures import provider_failure
+from calibrant.judges.replies import read_answers
+
+THINKING_TOKENS = 8000
+"""Output caps count thinking, so a model that thinks gets this much more."""
+CACHEABLE_CHARACTERS = 3000
+"""Providers cache from 512 or 1,024 tokens up. A shorter prefix is not worth marking."""
+NO_KEY = "none"
+"""SDKs insist on a key; self-hosted servers ignore it."""
+
+_WRITING_TOKENS = 2000
+
+
+class HostedModel(Model):
+    def __init__(self, spec: ModelSpec, *, key_variables: Sequence[str], base_url: str | None) -> None:
+        self.spec = spec
+        self.name = spec.model
+        self.provider, _, self.model_id = spec.model.partition("/")
+        self.address = spec.base_url or base_url or ""
+        # A provider's key goes only to the provider, or to the address in the provider's own variable.
+        self._key_variables = (
+            [spec.api_key_env] if spec.api_key_env else [] if spec.base_url else key_variables
+        )
+        self._prefixes_sent: set[int] = set()
+
+    @abstractmethod
+    def _wire(self, prompt: ChatPrompt) -> Request: ...
+
+    @abstractmethod
+    def _connect(self) -> Any:
+        """The SDK's client, with its own retries off."""
+
+    @abstractmethod
+    async def _post(self, request: Request) -> str: ...
+
+    @abstractmethod
+    def _accounting(self, reply: Any) -> tuple[str, Usage | None]:
+        """The model that was served, and the tokens used."""
+
+    @abstractmethod
+    def _text(self, reply: Any) -> str:
+        """The reply's text, once its stop reason says that it is whole."""
+
+    @abstractmethod
+    def _remedy(self, request: Request, complaint: str) -> Dialect | None:
+        """The change of dialect that avoids what a 400 complains of."""
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return False
+
+    @cached_property
+    def _client(self) -> Any:
+        return self._connect()
+
+    @property
+    def _key(self) -> str:
+        return next(filter(None, (os.environ.get(name, "").strip() for name in self._key_variables)), "")
+
+    @property
+    def _needs_key(self) -> bool:
+        return bool(self.spec.api_key_env) or not self.address
+
+    def check_ready(self) -> None:
+        if self._needs_key and not self._key:
+            raise UsageError(
+                f"{self.name} needs an API key. Set {self._key_variables[0]}, or use `--judge local`, "
+                "which needs none."
+            )
+
+    def request(self, inquiry: Inquiry) -> Request:
+        return self._wire(render(inquiry))
+
+    def writing_request(self, instruction: str, brief: str, schema: Mapping[str, Any]) -> Request:
+        return self._wire(ChatPrompt(instruction, brief, schema, _WRITING_TOKENS))
+
+    async def send(self, request: Request) -> Reply:
+        body = await self._post(request)
+        try:
+            with _expecting_shape():
+                return Reply(body, *self._accounting(json.loads(body)))
+        except UnreadableReplyError:
+            return Reply(body, "", None)
+
+    def text(self, body: str) -> str:
+        with _expecting_shape():
+            return self._text(json.loads(body))
+
+    def read(self, inquiry: Inquiry, body: str) -> tuple[Answer, ...]:
+        with _expecting_shape():
+            return self._answers(inquiry, json.loads(body))
+
+    def _answers(self, inquiry: Inquiry, reply: Any) -> tuple[Answer, ...]:
+        return read_answers(inquiry, self._text(reply))
+
+    async def close(self) -> None:
+        if client := self.__dict__.pop("_client", None):
+            await self._disconnect(client)
+
+    async def _disconnect(self, client: Any) -> None:
+        await client.close()
+
+    async def _post_through(self, sdk: Any, path: str, request: Request) -> str:
+        """Post with the `openai` or the `anthropic` SDK. Raw bytes spare their costly typed parsing."""
+        try:
+            body: bytes = await self._client.post(path, cast_to=bytes, content=json.dumps(request).encode())
+        except sdk.APIStatusError as error:
+            response = error.response
+            raise self._failure(request, response.status_code, response.headers, response.text) from None
+        except sdk.APIConnectionError as error:
+            raise self._no_reply(error, timed_out=isinstance(error, sdk.APITimeoutError)) from None
+        return body.decode(errors="replace")
+
+    def _worth_caching(self, prefix: str) -> bool:
+        """Writing a prefix to the cache costs extra, so it waits until the prefix has proved to recur."""
+        if len(prefix) < CACHEABLE_CHARACTERS:
+            return False
+        recurs = hash(prefix) in self._prefixes_sent
+        self._prefixes_sent.add(hash(prefix))
+        return recurs
+
+    def _no_reply(self, error: BaseException, *, timed_out: bool) -> TransientError:
+        if timed_out:
+            return TransientError("timeout", f"{self.name} gave no reply in {self.spec.timeout:g} s.")
+        cause = error.__cause__ or error
+        return TransientError(
+            "unreachable", f"{self.name} could not be reached: {cause or type(cause).__name__}"
+        )
+
+    def _failure(
+        self, request: Request, status: int, headers: Mapping[str, str], body: str
+    ) -> CalibrantError:
+        if len(key := self._key) > 7:
+            body = body.replace(key, "[key]")
+        message = re.search(r'"message":\s*"((?:[^"\\]|\\.){1,400})', body)
+        failure = provider_failure(self.name, status, headers, body, message[1] if message else body[:400])
+        refused = status in (400, 422) and isinstance(failure, RowError) and failure.code == "request_refused"
+        if refused and (change := self._remedy(request, body)):
+            return ParameterRefusedError(str(failure), change)
+        return failure
+
+
+def dialect_for(model_id: str, table: Sequence[tuple[str, Dialect]]) -> Dialect:
+    """The first entry of a capability table whose pattern starts the model's id."""
+    return next((dict(dialect) for pattern, dialect in table if re.match(pattern, model_id)), {})
+
+
+def unfinished(reason: object, *, cut_off: bool, blocked: bool) -> RowError:
+    if blocked:
+        return RowError("blocked", f"The judge declined this row ({reason}).")
+    return UnreadableReplyError("it was cut off" if cut_off else f"it ended with {reason!r}")
+
+
+@contextmanager
+def _expecting_shape() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise UnreadableReplyError("it is not in the provider's format") from None

@@ -1,0 +1,178 @@
+"""Running the deterministic checks."""
+
+import copy
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, singledispatch
+from numbers import Real
+from typing import Any
+
+import regex
+
+from calibrant.core import checks, placeholders
+from calibrant.core.case import Case, as_text, is_blank
+from calibrant.core.errors import RowError
+from calibrant.scoring.text import comparable, count_words, holds_whole_words, sentences
+
+_PATTERN_SECONDS = 1.0
+_compiled = lru_cache(maxsize=512)(regex.compile)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    value: bool | float
+    """Whether the check holds or, for a measuring check, its value."""
+    reason: str
+
+
+def run_check(check: checks.BaseCheck, case: Case) -> Finding:
+    try:
+        return _find(check, case)
+    except TimeoutError:
+        raise RowError(
+            "check_failed",
+            f"The {check.kind} check's pattern took over {_PATTERN_SECONDS:g} s on this row. Simplify it.",
+        ) from None
+
+
+@singledispatch
+def _find(check: checks.BaseCheck, case: Case) -> Finding:
+    raise NotImplementedError(check.kind)
+
+
+@_find.register
+def _non_empty(check: checks.NonEmpty, case: Case) -> Finding:
+    empty = is_blank(case.fields.get(check.field))
+    return Finding(not empty, f"{check.field} is {'empty' if empty else 'not empty'}.")
+
+
+@_find.register
+def _regex(check: checks.Regex, case: Case) -> Finding:
+    match = _compiled(check.pattern).search(case.text(check.field), timeout=_PATTERN_SECONDS)
+    found = (
+        f"matches {check.pattern} at {_quoted([match[0]])}" if match else f"does not match {check.pattern}"
+    )
+    return Finding(bool(match) == check.must_match, f"{check.field} {found}.")
+
+
+@_find.register
+def _contains(check: checks.Contains, case: Case) -> Finding:
+    text = comparable(case.text(check.field), ignore_case=check.ignore_case)
+    holds: Callable[[str, str], bool] = holds_whole_words if check.whole_words else str.__contains__
+    found: list[str] = []
+    missing: list[str] = []
+    for template in check.values:
+        for value in _values(template, case):
+            (found if holds(text, comparable(value, ignore_case=check.ignore_case)) else missing).append(
+                value
+            )
+    met = {"any": bool(found), "all": not missing, "none": not found}[check.mode]
+    if found and (met or check.mode == "none"):
+        return Finding(met, f"{check.field} contains {_quoted(found)}.")
+    return Finding(met, f"{check.field} lacks {_quoted(missing)}.")
+
+
+@_find.register
+def _compares(check: checks.Compares, case: Case) -> Finding:
+    text = comparable(case.text(check.field), ignore_case=check.ignore_case)
+    compare, verb = {
+        "equals": (text.__eq__, "equal"),
+        "starts_with": (text.startswith, "start with"),
+        "ends_with": (text.endswith, "end with"),
+    }[check.kind]
+    values = _values(check.value, case)
+    met = any(compare(comparable(value, ignore_case=check.ignore_case)) for value in values)
+    return Finding(met, f"{check.field} does {'' if met else 'not '}{verb} {_quoted(values)}.")
+
+
+@_find.register
+def _length(check: checks.Length, case: Case) -> Finding:
+    text = case.text(check.field)
+    length = count_words(text) if check.unit == "words" else len(text)
+    measured = f"{check.field} has {length} {check.unit}"
+    if check.min is not None and length < check.min:
+        return Finding(False, f"{measured}; at least {check.min} are needed.")
+    if check.max is not None and length > check.max:
+        return Finding(False, f"{measured}; at most {check.max} are allowed.")
+    return Finding(True, f"{measured}.")
+
+
+@_find.register
+def _json(check: checks.ValidJson | checks.JsonSchema, case: Case) -> Finding:
+    value = case.fields.get(check.field)
+    try:
+        if value is None or isinstance(value, str):
+            value = json.loads(case.text(check.field), parse_constant=_refuse_constant)
+    except (ValueError, RecursionError) as error:
+        return Finding(False, f"{check.field} is not valid JSON: {error}.")
+    if isinstance(check, checks.ValidJson):
+        return Finding(True, f"{check.field} is valid JSON.")
+    schema = check.json_schema
+    source = placeholders.fill(schema, case.text) if isinstance(schema, str) else json.dumps(schema)
+    try:
+        problem = next(_validator(source).iter_errors(value), None)
+    except (ValueError, RecursionError) as error:
+        raise RowError("check_failed", f"The row could not be checked against its schema: {error}.") from None
+    if problem is None:
+        return Finding(True, f"{check.field} fits the schema.")
+    place = "".join(f"/{step}" for step in problem.instance_path) or "/"
+    return Finding(False, f"{check.field} breaks the schema at {place}: {problem.message[:200]}.")
+
+
+@lru_cache(maxsize=64)
+def _validator(schema: str) -> Any:
+    return checks.schema_validator(json.loads(schema))
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+@_find.register
+def _sentence_fraction(check: checks.SentenceFraction, case: Case) -> Finding:
+    pattern = _compiled(check.pattern)
+    every = sentences(case.text(check.field))
+    matching = sum(1 for sentence in every if pattern.search(sentence, timeout=_PATTERN_SECONDS))
+    share = matching / len(every) if every else 0.0
+    return Finding(share, f"{matching} of {len(every)} sentences match {check.pattern}.")
+
+
+@_find.register
+def _citations(check: checks.Citations, case: Case) -> Finding:
+    source = comparable(case.text(check.source), ignore_case=True)
+    matches = _compiled(check.pattern).finditer(case.text(check.field), timeout=_PATTERN_SECONDS)
+    cited = dict.fromkeys(next(filter(None, match.groups()), match[0]) for match in matches)
+    loose = [each for each in cited if not holds_whole_words(source, comparable(each, ignore_case=True))]
+    if loose:
+        return Finding(False, f"{_quoted(loose)} not found in {check.source}.")
+    return Finding(True, f"All {len(cited)} citations are found in {check.source}.")
+
+
+@_find.register
+def _python(check: checks.PythonCheck, case: Case) -> Finding:
+    name = check.code.function.__name__
+    try:
+        returned = check.code.function({"id": case.id, **copy.deepcopy(dict(case.fields))})
+    except Exception as error:
+        raise RowError("check_failed", f"The check {name} raised {error!r}.") from error
+    value, reason = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, "")
+    reason = as_text(reason) or f"{name} returned {value}."
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= 1:
+        return Finding(float(value), reason)
+    if type(value).__name__ == "bool":  # NumPy's too
+        return Finding(bool(value), reason)
+    raise RowError("check_failed", f"The check {name} returned {value!r}. Return a bool or a 0..1 number.")
+
+
+def _values(template: str, case: Case) -> list[str]:
+    """What a check's value stands for in this row: one text, or each item of a list."""
+    name = placeholders.sole_name(template)
+    if name and isinstance(items := case.fields.get(name), list):
+        return [as_text(item) for item in items if not is_blank(item)]
+    return [placeholders.fill(template, case.text)]
+
+
+def _quoted(values: list[str]) -> str:
+    shown = ", ".join(f"'{value[:80]}'" for value in values[:5])
+    return f"{shown} and {len(values) - 5} more" if len(values) > 5 else shown

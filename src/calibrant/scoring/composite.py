@@ -1,0 +1,103 @@
+"""Graders made of other graders, and one that replays scores recorded elsewhere."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from calibrant.core.errors import RowError
+from calibrant.core.result import CriterionResult
+from calibrant.scoring.grade import (
+    Grade,
+    Grader,
+    PlannedRequest,
+    Sitting,
+    gather_all,
+    rounded,
+    standard_error,
+)
+from calibrant.scoring.tcva import WEIGHTS
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The mean of several judges. A criterion gets their lower median verdict."""
+
+    members: Sequence[Grader]
+
+    @property
+    def judge_name(self) -> str:
+        return f"panel({', '.join(member.judge_name for member in self.members)})"
+
+    async def grade(self, sitting: Sitting) -> Grade:
+        grades: list[Grade] = await gather_all(lambda member: member.grade(sitting), self.members)
+        scored = [(grade.score, grade) for grade in grades if grade.score is not None]
+        if not scored:
+            return grades[0]
+        scores = [score for score, _ in scored]
+        mean = statistics.fmean(scores)
+        under_floor = 2 * sum(grade.under_floor for _, grade in scored) >= len(scored)
+        agreeing = [entry for entry in scored if entry[1].under_floor == under_floor]
+        _, typical = min(agreeing, key=lambda entry: abs(entry[0] - mean))
+        verdicts: dict[str, list[CriterionResult]] = {}
+        for grade in grades:
+            for criterion in grade.criteria:
+                verdicts.setdefault(criterion.text, []).append(criterion)
+        return replace(
+            typical,
+            score=mean,
+            arithmetic=f"mean of {', '.join(f'{score:.4f}' for score in scores)}",
+            criteria=tuple(map(_lower_median, verdicts.values())),
+            skipped=tuple(each for each in typical.skipped if each.text not in verdicts),
+            standard_error=standard_error(scores),
+            decided_by="judge",
+        )
+
+    def requests(self, sitting: Sitting) -> list[PlannedRequest]:
+        return [request for member in self.members for request in member.requests(sitting)]
+
+
+def _lower_median(results: list[CriterionResult]) -> CriterionResult:
+    return sorted(results, key=lambda result: WEIGHTS[result.verdict])[(len(results) - 1) // 2]
+
+
+@dataclass(frozen=True)
+class Escalation:
+    """The cheap judge decides where it is sure. The strong one gets the rest, and the rows it could not judge."""
+
+    cheap: Grader
+    strong: Grader
+    low: float
+    high: float
+
+    @property
+    def judge_name(self) -> str:
+        return f"escalation({self.cheap.judge_name}, {self.strong.judge_name}, {self.low:g}..{self.high:g})"
+
+    async def grade(self, sitting: Sitting) -> Grade:
+        try:
+            first = await self.cheap.grade(sitting)
+        except RowError:
+            first = Grade(None)
+        if first.score is not None and not self.low <= rounded(first.score) <= self.high:
+            return replace(first, decided_by="judge:cheap")
+        return replace(await self.strong.grade(sitting), decided_by="judge:strong")
+
+    def requests(self, sitting: Sitting) -> list[PlannedRequest]:
+        escalated = [replace(request, certain=False) for request in self.strong.requests(sitting)]
+        return [*self.cheap.requests(sitting), *escalated]
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """Scores from 0 to 1 that another tool gave, by row id."""
+
+    judge_name: str
+    scores: Mapping[str, float]
+
+    async def grade(self, sitting: Sitting) -> Grade:
+        if (score := self.scores.get(sitting.case.id)) is None:
+            raise RowError("missing_value", f"{self.judge_name} has no score for this row.")
+        return Grade(score, f"Recorded by {self.judge_name}.")
+
+    def requests(self, sitting: Sitting) -> list[PlannedRequest]:
+        return []

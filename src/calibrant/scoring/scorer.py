@@ -1,0 +1,164 @@
+"""The one scoring path: checks first, then the judge."""
+
+from collections import Counter
+from dataclasses import replace
+
+from calibrant.core.case import STANDARD_FIELDS, Case
+from calibrant.core.checks import BaseCheck, MeasuringCheck, NonEmpty
+from calibrant.core.errors import RowError
+from calibrant.core.hashing import digest
+from calibrant.core.judging import Judge
+from calibrant.core.metric import CustomEval, GEval, Metric
+from calibrant.core.result import Contract, Result, SkippedCriterion, Status
+from calibrant.scoring.checks import Finding, run_check
+from calibrant.scoring.custom_eval import DirectGrader, VerdictGrader
+from calibrant.scoring.g_eval import GEvalGrader
+from calibrant.scoring.grade import Explain, Grade, Grader, PlannedRequest, Sitting, rounded
+
+_BORDERLINE_MARGIN = 0.05
+
+
+def grader_for(metric: Metric, judge: Judge) -> Grader:
+    if isinstance(metric, GEval):
+        return GEvalGrader(metric, judge)
+    assert isinstance(metric, CustomEval)
+    return VerdictGrader(metric, judge) if metric.strategy == "verdict" else DirectGrader(metric, judge)
+
+
+class Scorer:
+    """A metric with its grader, which is None for `base: checks`."""
+
+    def __init__(
+        self,
+        metric: Metric,
+        grader: Grader | None,
+        *,
+        explain: Explain = "failing",
+        mandatory: frozenset[str] = frozenset(),
+    ) -> None:
+        self.metric = metric
+        self.grader = grader
+        self._explain = explain
+        self._mandatory = mandatory
+        self._checks = [
+            (stage, check, () if isinstance(check, NonEmpty) else check.needs)
+            for stage, check in zip(check_stages(metric), metric.checks, strict=True)
+        ]
+
+    async def score(self, case: Case) -> Result:
+        """Never raises for one row's trouble: that is a result with status `error`."""
+        sitting = Sitting(case, self._explain, self._mandatory)
+        try:
+            grade, skipped = self._check(sitting)
+            if grade is None:
+                assert self.grader is not None
+                grade = await self.grader.grade(sitting)
+        except RowError as error:
+            return replace(self.unjudged(case, error), calls=tuple(sitting.log))
+        status: Status = "skipped"
+        score, reason, borderline = None, "No criteria could be evaluated", False
+        if grade.score is not None:
+            status = "pass" if grade.passes(self.metric.threshold) else "fail"
+            score, reason, borderline = rounded(grade.score), grade.reason, self._is_borderline(grade)
+        return Result(
+            id=case.id,
+            metric=self.metric.name,
+            status=status,
+            score=score,
+            reason=reason,
+            decided_by=None if score is None else grade.decided_by,
+            criteria=grade.criteria,
+            skipped_criteria=(*skipped, *grade.skipped),
+            borderline=borderline,
+            arithmetic=grade.arithmetic,
+            calls=tuple(sitting.log),
+        )
+
+    def unjudged(self, case: Case, error: RowError) -> Result:
+        return Result(
+            id=case.id, metric=self.metric.name, status="error", reason=str(error), error=error.code
+        )
+
+    def requests(self, case: Case, *, checked: bool = True) -> list[PlannedRequest]:
+        """What scoring this case would send. With `checked` false, as if no check decided it."""
+        sitting = Sitting(case, self._explain)
+        try:
+            if self.grader is None or (checked and self._check(sitting)[0] is not None):
+                return []
+            return self.grader.requests(sitting)
+        except RowError:
+            return []
+
+    def contract(self) -> Contract:
+        """The contract as of now. It is final once the judge has accepted its first request."""
+        metric = self.metric
+        probe = Case("probe", {name: f"({name})" for name in (*STANDARD_FIELDS, *metric.judged_fields)})
+        # Explanations change no score, so their wording stays outside the contract.
+        planned = [
+            each for each in self.requests(probe, checked=False) if each.inquiry.wants != "explanations"
+        ]
+        scoring = metric.scoring
+        if isinstance(metric, GEval) and planned:
+            sampled = any(each.inquiry.wants == "choices" for each in planned)
+            scoring["method"] = "sample" if sampled else "logprobs"
+            if not sampled:
+                del scoring["n_samples"], scoring["sampling_temperature"], scoring["early_stop"]
+        return Contract(
+            judge=self.grader.judge_name if self.grader else "",
+            rubric=metric.rubric_version,
+            checks=digest([check.behaviour() for check in metric.checks], 12),
+            prompt=digest([each.body for each in planned if each.inquiry.draw == 0], 12),
+            scoring=scoring,
+        )
+
+    def _check(self, sitting: Sitting) -> tuple[Grade | None, list[SkippedCriterion]]:
+        """The checks' grade, or None if the row goes on to the judge; and the checks that were skipped."""
+        skipped: list[SkippedCriterion] = []
+        findings: list[tuple[BaseCheck, Finding]] = []
+        for stage, check, needs in self._checks:
+            if lack := sitting.lacking(stage, needs, essential=check.decides == "fail"):
+                skipped.append(lack)
+                continue
+            finding = run_check(check, sitting.case)
+            if self._holds(check, finding) == (check.decides == "pass"):
+                return self._decided(stage, check, finding), skipped
+            findings.append((check, finding))
+        return (None if self.grader else self._undecided(findings)), skipped
+
+    def _holds(self, check: BaseCheck, finding: Finding) -> bool:
+        if isinstance(finding.value, bool):
+            return finding.value
+        assert isinstance(check, MeasuringCheck)
+        return rounded(finding.value) >= (self.metric.threshold if check.at_least is None else check.at_least)
+
+    def _decided(self, stage: str, check: BaseCheck, finding: Finding) -> Grade:
+        passed = check.decides == "pass"
+        measured = self.grader is None and not isinstance(finding.value, bool)
+        score = float(finding.value if measured else passed)
+        return Grade(score, finding.reason, under_floor=not passed, decided_by=stage)
+
+    @staticmethod
+    def _undecided(findings: list[tuple[BaseCheck, Finding]]) -> Grade:
+        """With no judge, a row that no check decided passes, unless it needed a check to pass it."""
+        if not findings:
+            return Grade(None)
+        reason = " ".join(finding.reason for _, finding in findings)
+        guards = [finding.value for check, finding in findings if check.decides == "fail"]
+        score = min(guards) if guards else max(finding.value for _, finding in findings)
+        return Grade(float(score), reason, under_floor=not guards, decided_by="checks")
+
+    def _is_borderline(self, grade: Grade) -> bool:
+        if grade.score is None or grade.under_floor or not grade.decided_by.startswith("judge"):
+            return False
+        return abs(grade.score - self.metric.threshold) < max(_BORDERLINE_MARGIN, 2 * grade.standard_error)
+
+
+def check_stages(metric: Metric) -> list[str]:
+    """What `decided_by` calls each check: `check:regex`, then `check:regex#2`."""
+    seen: Counter[str] = Counter()
+    stages = []
+    for check in metric.checks:
+        name = check.name or check.kind
+        seen[name] += 1
+        stages.append(f"check:{name}" + (f"#{seen[name]}" if seen[name] > 1 else ""))
+    return stages
