@@ -9,7 +9,7 @@ def z_score(confidence: float) -> float:
     return NormalDist().inv_cdf((1 + confidence) / 2)
 
 
-def wilson_interval(successes: int, total: int, confidence: float = 0.95) -> tuple[float, float]:
+def wilson_interval(successes: float, total: float, confidence: float = 0.95) -> tuple[float, float]:
     """The Wilson score interval of a rate. With no rows, any rate is possible: (0, 1)."""
     if not 0 <= successes <= total:
         raise ValueError(f"{successes} successes cannot come from {total} rows")
