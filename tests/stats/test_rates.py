@@ -34,7 +34,7 @@ def test_impossible_counts_are_refused():
         paired_change_p_value(-1, 2)
 
 
-@pytest.mark.parametrize("module", ["rates"])
+@pytest.mark.parametrize("module", ["rates", "correction", "scale", "sampling", "bands"])
 def test_what_every_run_imports_does_not_load_numpy(module):
     program = f"import sys, calibrant.stats.{module}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

@@ -4,23 +4,43 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import pvariance
 
 from calibrant.stats.figures import Figure
 from calibrant.stats.rates import wilson_interval
 
+# Joining intervals treats the correction as linear, which at 0.95 under-covers a little on small corpora.
+_PART_CONFIDENCE = 0.96
+
 
 @dataclass(frozen=True)
 class JudgeAccuracy:
-    """All that correcting a rate needs from a corpus. Plain numbers: `asdict` out, `**` back in."""
+    """All that correcting a rate needs from a corpus. Plain numbers: `asdict` out, `**` back in.
 
-    sensitivity: float
-    """Of the rows that people pass, the share that the judge passes."""
-    specificity: float
-    """Of the rows that people fail, the share that the judge fails."""
-    effective_passes: float
-    """How many independent, unweighted rows would measure the sensitivity as well as the corpus did."""
-    effective_failures: float
-    """The same for the specificity."""
+    Each share is weighted back to the traffic, and comes with the number of independent, unweighted rows
+    that would measure it as well. Unlike sensitivity and specificity, these three shares have independent
+    errors even when the corpus was stratified by the judge's verdict.
+    """
+
+    pass_rate: float
+    """The share of the corpus that the judge passed."""
+    pass_rate_rows: float
+    passes_right: float
+    """Of the rows that the judge passed, the share that people passed."""
+    passes_rows: float
+    failures_right: float
+    """Of the rows that the judge failed, the share that people failed."""
+    failures_rows: float
+
+    @property
+    def sensitivity(self) -> float:
+        """Of the rows that people pass, the share that the judge passes."""
+        return _judge_pass_rate(1, self.pass_rate, self.passes_right, self.failures_right)
+
+    @property
+    def specificity(self) -> float:
+        """Of the rows that people fail, the share that the judge fails."""
+        return 1 - _judge_pass_rate(0, self.pass_rate, self.passes_right, self.failures_right)
 
 
 def judge_accuracy(
@@ -29,14 +49,18 @@ def judge_accuracy(
     weights: Sequence[float] | None = None,
     groups: Sequence[object] | None = None,
 ) -> JudgeAccuracy | None:
-    """Summarise a corpus, weighted back to its traffic. None unless people both passed and failed rows."""
-    if len(set(human_passed)) < 2:
+    """Summarise a corpus. None unless people and the judge each passed some rows and failed others."""
+    if len(set(human_passed)) < 2 or len(set(judge_passed)) < 2:
         return None
     count = len(human_passed)
     columns = human_passed, judge_passed, weights or [1.0] * count, groups or range(count)
     rows = [_Row(*values) for values in zip(*columns, strict=True)]
-    (sensitivity, passes), (specificity, failures) = _share_right(rows, True), _share_right(rows, False)
-    return JudgeAccuracy(round(sensitivity, 4), round(specificity, 4), round(passes, 1), round(failures, 1))
+    shares = (
+        _judge_pass_share(rows),
+        _share_right([row for row in rows if row.judge]),
+        _share_right([row for row in rows if not row.judge]),
+    )
+    return JudgeAccuracy(*(value for share, size in shares for value in (round(share, 6), round(size, 1))))
 
 
 def corrected_pass_rate(accuracy: JudgeAccuracy, passed: int, failed: int, unjudged: int = 0) -> Figure:
@@ -49,28 +73,34 @@ def corrected_pass_rate(accuracy: JudgeAccuracy, passed: int, failed: int, unjud
     if judged == 0:
         return Figure.undefined("No row was judged.")
     separation = accuracy.sensitivity + accuracy.specificity - 1
-    if separation <= 1e-9:
+    if separation <= 1e-5:
         return Figure.undefined("The judge does no better than chance, so its pass rate cannot be corrected.")
-    unbounded = (passed / judged + accuracy.specificity - 1) / separation
+    seen = passed / judged
+    unbounded = (seen + accuracy.specificity - 1) / separation
     rate = min(1.0, max(0.0, unbounded))
 
-    run_down, run_up = _reach(passed / judged, judged)
-    sensitivity_down, sensitivity_up = _reach(accuracy.sensitivity, accuracy.effective_passes)
-    specificity_down, specificity_up = _reach(accuracy.specificity, accuracy.effective_failures)
+    shares = [accuracy.pass_rate, accuracy.passes_right, accuracy.failures_right]
+    sizes = [accuracy.pass_rate_rows, accuracy.passes_rows, accuracy.failures_rows]
+    variants = [
+        [
+            [*shares[:index], end, *shares[index + 1 :]]
+            for end in wilson_interval(share * size, size, _PART_CONFIDENCE)
+        ]
+        for index, (share, size) in enumerate(zip(shares, sizes, strict=True))
+    ]
+    run_noise = [seen - end for end in wilson_interval(passed, judged, _PART_CONFIDENCE)]
 
-    # A true rate is plausible while the three Wilson intervals, joined in quadrature, can explain the
-    # gap between the pass rate that it predicts and the one that was seen.
-    def could_be_as_low(truth: float) -> bool:
-        noise = math.hypot(run_down, truth * sensitivity_up, (1 - truth) * specificity_down)
-        return (rate - truth) * separation <= noise
+    def is_plausible(truth: float) -> bool:
+        """Whether the four Wilson intervals, joined in quadrature, span the gap to what `truth` predicts."""
+        predicted = _judge_pass_rate(truth, *shares)
+        noises = [[_judge_pass_rate(truth, *end) - predicted for end in ends] for ends in variants]
+        towards_seen = max if truth < rate else min
+        reach = math.hypot(*(towards_seen(*noise, 0.0) for noise in [run_noise, *noises]))
+        return abs(rate - truth) * separation <= reach
 
-    def could_be_as_high(truth: float) -> bool:
-        noise = math.hypot(run_up, truth * sensitivity_down, (1 - truth) * specificity_up)
-        return (truth - rate) * separation <= noise
-
-    low, high = _furthest(could_be_as_low, rate, 0.0), _furthest(could_be_as_high, rate, 1.0)
+    low, high = _furthest(is_plausible, rate, 0.0), _furthest(is_plausible, rate, 1.0)
     note = None
-    if abs(rate - unbounded) > 1e-9:
+    if abs(rate - unbounded) > 1e-5:
         note = "The run's pass rate is beyond what the judge's known errors allow, so the estimate is capped."
     share_judged = judged / (judged + unjudged)
     return Figure(rate * share_judged, (low * share_judged, high * share_judged), note=note)
@@ -84,37 +114,50 @@ class _Row:
     group: object
 
 
-def _share_right(rows: Sequence[_Row], verdict: bool) -> tuple[float, float]:
-    """The judge's weighted accuracy where people gave `verdict`, and the effective number of those rows."""
-    own = [row for row in rows if row.human == verdict]
-    total = sum(row.weight for row in own)
-    right = sum(row.weight for row in own if row.judge == verdict) / total
-
-    def typical_weight(judge: bool) -> float:
-        # An outcome that was never seen would weigh as much as other rows with that judge's verdict.
-        like = (
-            [row for row in own if row.judge == judge] or [row for row in rows if row.judge == judge] or own
-        )
-        return sum(row.weight**2 for row in like) / sum(row.weight for row in like)
-
-    effective = total / ((1 - right) * typical_weight(verdict) + right * typical_weight(not verdict))
-    residuals: dict[object, float] = defaultdict(float)
-    for row in own:
-        residuals[row.group] += row.weight * ((row.judge == verdict) - right) / total
-    if (grouped_variance := sum(residual**2 for residual in residuals.values())) > 1e-12:
-        effective = min(effective, right * (1 - right) / grouped_variance)
-    return right, effective
+def _judge_pass_rate(truth: float, pass_rate: float, passes_right: float, failures_right: float) -> float:
+    """The share that the judge would pass if people passed `truth`, by Bayes' rule on the corpus's shares."""
+    right_passes, right_failures = pass_rate * passes_right, (1 - pass_rate) * failures_right
+    wrong_passes, wrong_failures = pass_rate - right_passes, 1 - pass_rate - right_failures
+    sensitivity = right_passes / max(right_passes + wrong_failures, 1e-12)
+    false_pass_rate = wrong_passes / max(wrong_passes + right_failures, 1e-12)
+    return truth * sensitivity + (1 - truth) * false_pass_rate
 
 
-def _reach(rate: float, rows: float) -> tuple[float, float]:
-    low, high = wilson_interval(rate * rows, rows)
-    return rate - low, high - rate
+def _judge_pass_share(rows: Sequence[_Row]) -> tuple[float, float]:
+    """Sampling adds noise only within strata, known by their weights; the traffic it drew on adds its own."""
+    total = sum(row.weight for row in rows)
+    share = sum(row.weight for row in rows if row.judge) / total
+    spread = share * (1 - share)
+    strata: dict[float, list[float]] = defaultdict(list)
+    for row in rows:
+        strata[row.weight].append(float(row.judge))
+    variance = spread / max(total, len(rows))
+    for weight, verdicts in strata.items():
+        within = pvariance(verdicts) if len(verdicts) > 1 else spread
+        variance += len(verdicts) * weight * max(weight - 1, 0) * within / total**2
+    return share, spread / variance / _group_effect(rows, [row.judge - share for row in rows])
 
 
-def _furthest(plausible: Callable[[float], bool], start: float, end: float) -> float:
-    if plausible(end):
+def _share_right(rows: Sequence[_Row]) -> tuple[float, float]:
+    total = sum(row.weight for row in rows)
+    share = sum(row.weight for row in rows if row.human == row.judge) / total
+    effective = total**2 / sum(row.weight**2 for row in rows)  # Uneven weights make rows worth fewer.
+    return share, effective / _group_effect(rows, [(row.human == row.judge) - share for row in rows])
+
+
+def _group_effect(rows: Sequence[_Row], residuals: Sequence[float]) -> float:
+    """How many times over the likeness of rows within groups raises a share's variance."""
+    weighted = [row.weight * residual for row, residual in zip(rows, residuals, strict=True)]
+    by_group: dict[object, float] = defaultdict(float)
+    for row, residual in zip(rows, weighted, strict=True):
+        by_group[row.group] += residual
+    return max(1.0, (math.hypot(*by_group.values()) / max(math.hypot(*weighted), 1e-12)) ** 2)
+
+
+def _furthest(is_plausible: Callable[[float], bool], start: float, end: float) -> float:
+    if is_plausible(end):
         return end
-    while abs(end - start) > 1e-6:
+    while abs(end - start) > 1e-5:
         middle = (start + end) / 2
-        start, end = (middle, end) if plausible(middle) else (start, middle)
+        start, end = (middle, end) if is_plausible(middle) else (start, middle)
     return start

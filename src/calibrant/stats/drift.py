@@ -19,7 +19,7 @@ Feature = Sequence[str | float | None]
 
 TRAFFIC_SIGNIFICANCE = 0.0005
 MIN_TRAFFIC_DISTANCE = 0.1
-SENTINEL_SIGNIFICANCE = 0.001
+SENTINEL_SIGNIFICANCE = 0.0005
 MIN_SCORE_CHANGE = 0.03
 _MAX_CATEGORIES = 20
 _MIN_EXPECTED_ROWS = 5  # Under this, the chi-squared test overstates the evidence.

@@ -16,8 +16,11 @@ from calibrant.stats.scale import Scale
 
 MIN_LABELS = 10
 WINDOWS_IN_A_ROW = 2
-SIGNIFICANCE = 0.04
+SIGNIFICANCE = 0.05
 """Per window. An alarm takes two in a row, which keeps false ones to a few quarters in a hundred."""
+LUCKY_ERRORS = 3
+"""The errors that a corpus may have missed by luck. That luck is the same for every window, so two
+windows in a row are no guard against it."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,8 @@ class AgreementBaseline:
 
     kappa: float
     """The calibrated kappa; for a stratified corpus, weighted as a window is, so that like meets like."""
-    standard_error: float
+    floor: float
+    """What `kappa` would be with a few more typical errors. A low window is significantly under this."""
     confusion: Sequence[Sequence[float]]
     """Weighted like `kappa`. Each row sums to the corpus's count of that human label."""
 
@@ -49,18 +53,18 @@ def agreement_baseline(
         return None
     tables = _at_mix(_resampled_tables(human, judged, weights, scale), np.diag(counts).astype(float))
     kappas = _kappas(tables)
-    return AgreementBaseline(
-        round(float(kappas[0]), 4), round(float(kappas[1:].std()), 4), tables[0].round(2).tolist()
-    )
+    kappa = float(kappas[0])
+    # Errors arrive like Poisson counts, so variance over mean is the kappa that a typical one costs.
+    typical_error = kappas[1:].var() / max(1 - kappa, 1e-9)
+    smallest_error = 1 / (2 * len(human) * np.var(np.asarray(human, dtype=float)))
+    floor = kappa - LUCKY_ERRORS * float(max(typical_error, smallest_error))
+    return AgreementBaseline(round(kappa, 4), round(floor, 4), tables[0].round(2).tolist())
 
 
 def window_agreement(
     human: Labels, judged: Labels, weights: Sequence[float], scale: Scale, baseline: AgreementBaseline
 ) -> WindowAgreement:
-    """One window's agreement, from its labelled rows and their sampling weights.
-
-    The test allows for the noise of the baseline as well as that of the window.
-    """
+    """One window's agreement, from its labelled rows and their sampling weights."""
     count = len(human)
     if count < MIN_LABELS or len(np.unique(np.asarray(human))) < 2:
         note = f"A window needs {MIN_LABELS} or more labelled rows, and not all with the same label."
@@ -68,8 +72,7 @@ def window_agreement(
     for label in np.unique(np.concatenate([human, judged])).tolist():
         scale.check_label(label)
     kappas = _kappas(_at_mix(_resampled_tables(human, judged, weights, scale), np.array(baseline.confusion)))
-    calibrated = np.random.default_rng(1).normal(baseline.kappa, baseline.standard_error, RESAMPLES)
-    chance_of_no_fall = np.mean(kappas[1:] >= calibrated)
+    chance_of_no_fall = np.mean(kappas[1:] >= baseline.floor)
     kappa = with_interval(float(kappas[0]), kappas[1:])
     return WindowAgreement(count, kappa, bool(chance_of_no_fall < SIGNIFICANCE))
 
