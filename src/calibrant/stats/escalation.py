@@ -33,7 +33,7 @@ class EscalationPoint:
 
 
 @dataclass(frozen=True)
-class Escalation:
+class EscalationFit:
     n: int
     chosen: EscalationPoint
     curve: tuple[EscalationPoint, ...]
@@ -48,16 +48,18 @@ def fit_escalation(
     scale: Scale,
     budget: float,
     cuts: Sequence[float] | None = None,
-) -> Escalation:
+) -> EscalationFit:
     """The bounds with the best kappa within a budget of strong calls, and that kappa at other budgets.
 
     `rows` carry the cheap judge's scores. A row that a check decided is never escalated and needs no
-    strong score; any other row without both scores is left out.
+    strong score; any other row without both scores is left out. Labels come from scores alone:
+    `at_least` floors are ignored, so calibrate the finished judge for its band.
     """
     if not 0 <= budget <= 1:
         raise UsageError(f"The budget of strong calls is a share of rows from 0 to 1, not {budget}.")
     cuts = cuts or scale.default_cuts
     scale.check_cuts(cuts)
+    rows = [replace(row, under_floor=False) for row in rows]
     pairs = [
         (row, replace(row, score=score) if row.decided_by_judge else row)
         for row, score in zip(rows, strong_scores, strict=True)
@@ -72,8 +74,8 @@ def fit_escalation(
     cheap = corpus.judge_labels(cuts, scale)
     strong = Corpus.of([strong for _, strong in pairs], scale).judge_labels(cuts, scale)
 
-    def search(rows: Mask) -> _Candidates:
-        return _Candidates.of(corpus[rows], cheap[rows], strong[rows])
+    def search(part: Mask) -> _Candidates:
+        return _Candidates.of(corpus[part], cheap[part], strong[part])
 
     development = search(~corpus.held_out)
     folds = [(fold, search(~fold)) for fold in group_folds(corpus.groups, seed=0)]
@@ -88,7 +90,7 @@ def fit_escalation(
         kappa = weighted_kappa(corpus.human, np.where(escalated, strong, cheap), corpus.groups)
         return EscalationPoint(budget, development.best_within(budget), kappa, float(escalated.mean()))
 
-    return Escalation(
+    return EscalationFit(
         n=len(corpus),
         chosen=point(budget),
         curve=tuple(map(point, CURVE_BUDGETS)),

@@ -21,6 +21,7 @@ SIGNIFICANCE = 0.05
 LUCKY_ERRORS = 3
 """The errors that a corpus may have missed by luck. That luck is the same for every window, so two
 windows in a row are no guard against it."""
+MIN_FALL = 0.03
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,16 @@ def agreement_baseline(
     # Errors arrive like Poisson counts, so variance over mean is the kappa that a typical one costs.
     typical_error = kappas[1:].var() / max(1 - kappa, 1e-9)
     smallest_error = 1 / (2 * len(human) * np.var(np.asarray(human, dtype=float)))
-    floor = kappa - LUCKY_ERRORS * float(max(typical_error, smallest_error))
+    floor = kappa - max(MIN_FALL, LUCKY_ERRORS * float(max(typical_error, smallest_error)))
     return AgreementBaseline(round(kappa, 4), round(floor, 4), tables[0].round(2).tolist())
 
 
 def window_agreement(
-    human: Labels, judged: Labels, weights: Sequence[float], scale: Scale, baseline: AgreementBaseline
+    human: Labels,
+    judged: Labels,
+    weights: Sequence[float] | Floats,
+    scale: Scale,
+    baseline: AgreementBaseline,
 ) -> WindowAgreement:
     """One window's agreement, from its labelled rows and their sampling weights."""
     count = len(human)
