@@ -143,9 +143,7 @@ def print_correction(trials: int) -> None:
     print("Corrected pass rate, judge right 90% of the time: coverage of the 95% interval, relative width")
     for corpus, labels, pass_rate in product(CORPORA, [50, 100, 200], [0.5, 0.7, 0.9]):
         cells = [
-            "{:>4} judged: {:.1%} {:.2f}".format(
-                judged, *coverage_and_width(corpus, labels, judged, pass_rate, trials)
-            )
+            "{:>4} judged: {:.1%} {:.2f}".format(judged, *coverage_and_width(corpus, labels, judged, pass_rate, trials))
             for judged in (50, 200, 5000)
         ]
         print(f"  {corpus:<10} {labels:>3} labels  pass rate {pass_rate:.0%}  {'  '.join(cells)}")

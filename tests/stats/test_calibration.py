@@ -42,11 +42,7 @@ def test_the_band_follows_the_judges_quality(wrong_every, band):
         (lambda n, row: replace(row, labels={"a": n % 2, "b": n % 3 % 2}, adjudicated=n % 2), 0, "ambiguous"),
         (lambda n, row: replace(row, labels={"a": n % 2}) if n >= 49 else row, 0, "this corpus has 49"),
         (lambda n, row: row, 10, "10 of 200 rows could not be judged"),
-        (
-            lambda n, row: replace(row, score=1 - row.score) if n % 15 == 0 else row,
-            0,
-            "held-out kappa is 0.3",
-        ),
+        (lambda n, row: replace(row, score=1 - row.score) if n % 15 == 0 else row, 0, "held-out kappa is 0.3"),
         (lambda n, row: replace(row, held_out=False), 0, "held-out rows are too few"),
     ],
 )
@@ -114,9 +110,7 @@ def test_held_out_labels_do_not_reach_the_fitted_cuts():
 def test_cuts_that_only_fit_noise_are_not_offered():
     rng = np.random.default_rng(0)
     labels = rng.integers(1, 6, 100)
-    assert (
-        calibrate_judge(rows_of((labels - 1) / 4 + rng.normal(0, 0.1, 100), labels), FIVE).better_cuts is None
-    )
+    assert calibrate_judge(rows_of((labels - 1) / 4 + rng.normal(0, 0.1, 100), labels), FIVE).better_cuts is None
 
 
 def test_the_judged_rows_have_their_own_kappa():

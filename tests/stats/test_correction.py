@@ -23,10 +23,7 @@ def test_a_stored_summary_undoes_the_judges_errors():
 
 
 def test_the_interval_holds_the_noise_of_both_the_run_and_the_labels():
-    small_run, large_run = (
-        corrected_pass_rate(ACCURACY, 30, 20),
-        corrected_pass_rate(ACCURACY, 30_000, 20_000),
-    )
+    small_run, large_run = (corrected_pass_rate(ACCURACY, 30, 20), corrected_pass_rate(ACCURACY, 30_000, 20_000))
     large_corpus = corrected_pass_rate(judge_accuracy(HUMAN * 20, JUDGE * 20), 30_000, 20_000)
     assert width(small_run) > 2 * width(large_run) > 4 * width(large_corpus)
 

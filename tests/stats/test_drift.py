@@ -68,9 +68,7 @@ def test_the_alarm_takes_two_low_windows_in_a_row(lows, alarm):
     assert agreement_alarm(WindowAgreement(50, Figure(0.5), low) for low in lows) == alarm
 
 
-@pytest.mark.parametrize(
-    ("rows", "share", "fires"), [(20_000, 0.53, False), (20, 0.7, False), (500, 0.7, True)]
-)
+@pytest.mark.parametrize(("rows", "share", "fires"), [(20_000, 0.53, False), (20, 0.7, False), (500, 0.7, True)])
 def test_a_traffic_shift_must_be_both_large_and_significant(rows, share, fires):
     def languages(share):
         return {"language": ["en" if n < share * rows else "de" for n in range(rows)]}
@@ -89,9 +87,7 @@ def test_a_traffic_shift_must_be_both_large_and_significant(rows, share, fires):
     ],
 )
 def test_the_feature_that_moved_is_named(reference, window):
-    (shift,) = traffic_shifts(
-        {"moved": reference, "same": [1, 2] * 99}, {"moved": window, "same": [1, 2] * 99}
-    )
+    (shift,) = traffic_shifts({"moved": reference, "same": [1, 2] * 99}, {"moved": window, "same": [1, 2] * 99})
     assert shift.feature == "moved"
     assert shift.detail.startswith("moved: ")
 

@@ -9,12 +9,16 @@ REQUIRED_FIELDS = ("input", "actual_output")
 STANDARD_FIELDS = (*REQUIRED_FIELDS, "expected_output", "retrieval_context", "tools_called")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, init=False)
 class Case:
-    """A row's id and its fields, each a JSON value."""
+    """A row's id and its fields, each a JSON value: `Case(input="Hi", actual_output="Hello")`."""
 
     id: str
     fields: Mapping[str, Any]
+
+    def __init__(self, id: str = "", fields: Mapping[str, Any] | None = None, **named: Any) -> None:  # noqa: A002
+        object.__setattr__(self, "id", id)
+        object.__setattr__(self, "fields", {**(fields or {}), **named} if named or fields is None else fields)
 
     def has(self, name: str) -> bool:
         """Whether the field holds a value. An empty output counts: it is judged like any other."""

@@ -219,9 +219,7 @@ def _source_of(function: Callable[..., Any]) -> str:
     try:
         return inspect.getsource(function)
     except (OSError, TypeError):
-        raise ValueError(
-            "the contract needs this function's source: define it with `def` in a file"
-        ) from None
+        raise ValueError("the contract needs this function's source: define it with `def` in a file") from None
 
 
 Check = Annotated[

@@ -20,6 +20,10 @@ class RunStoppedError(CalibrantError):
     """Going on is pointless (a bad key, no quota, the budget reached). The run can be resumed."""
 
 
+class BudgetReachedError(RunStoppedError):
+    """The next call could cost more than is left."""
+
+
 class RowError(CalibrantError):
     """One row could not be judged. It ends with status `error`; the other rows go on."""
 

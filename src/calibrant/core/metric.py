@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeFloat, field_validator, model_validator
 
 from calibrant.core import placeholders
 from calibrant.core.case import Case
@@ -20,9 +20,7 @@ Verdict = Literal["none", "minor", "partial", "mostly", "fully"]
 VERDICTS: tuple[str, ...] = get_args(Verdict)
 AnyCaseVerdict = Annotated[Verdict, AnyCase]
 VerdictScale = Annotated[Literal["graded", "binary"], AnyCase]
-LintRule = Literal[
-    "stacked", "vague", "unanchored", "graded_rule", "no_reference", "use_a_check", "off_scale"
-]
+LintRule = Literal["stacked", "vague", "unanchored", "graded_rule", "no_reference", "use_a_check", "off_scale"]
 
 _BINARY_POINTS = {"fail": "0", "no": "0", "false": "0", "pass": "1", "yes": "1", "true": "1"}
 
@@ -62,8 +60,8 @@ class Metric(Definition):
     checks: Annotated[tuple[Check, ...], OneOrMore] = Field(default=(), max_length=MAX_CRITERIA)
     """They run first, in order. A row that one of them decides costs no judge call."""
     judge: JudgeSpec | None = None
-    cuts: tuple[Share, ...] | None = Field(default=None, min_length=1)
-    """The scores at which the label steps up. `calibrate --apply` writes them."""
+    cuts: tuple[NonNegativeFloat, ...] | None = Field(default=None, min_length=1)
+    """The scores at which the label steps up. `calibrate --apply` writes them. Above 1 means never."""
     pass_label: int | None = None
     """The lowest human label that counts as a pass. The default is above the scale's middle."""
     lint_ignore: Annotated[tuple[LintRule, ...], OneOrMore] = ()
@@ -108,6 +106,16 @@ class Metric(Definition):
     def judged_fields(self) -> tuple[str, ...]:
         """The fields that the rubric's placeholders name."""
         return placeholders.names_in(self.rubric)
+
+    @property
+    def verdict_criteria(self) -> "tuple[Criterion, ...]":
+        """The criteria that each get a verdict of their own."""
+        return ()
+
+    @property
+    def floors(self) -> dict[str, str]:
+        """The verdict that each criterion must reach, by its text."""
+        return {}
 
     @property
     def checked_fields(self) -> tuple[str, ...]:
@@ -198,9 +206,7 @@ class CustomEval(Metric):
 
     name: Text = "Custom Eval"
     base: Literal["custom_eval"] = "custom_eval"
-    evaluation_criteria: Annotated[tuple[Criterion, ...], OneOrMore] = Field(
-        min_length=1, max_length=MAX_CRITERIA
-    )
+    evaluation_criteria: Annotated[tuple[Criterion, ...], OneOrMore] = Field(min_length=1, max_length=MAX_CRITERIA)
     strategy: Annotated[Literal["verdict", "direct"], AnyCase] = "verdict"
     """`verdict`: one verdict per criterion, joined by TCVA. `direct`: one integer from 0 to 10."""
     scale: VerdictScale = "graded"
@@ -231,11 +237,16 @@ class CustomEval(Metric):
             texts.add(criterion.text)
         return self
 
+    @property
+    def verdict_criteria(self) -> tuple[Criterion, ...]:
+        return self.evaluation_criteria if self.strategy == "verdict" else ()
+
     def verdicts_for(self, criterion: Criterion) -> tuple[str, ...]:
         return ("none", "fully") if (criterion.scale or self.scale) == "binary" else VERDICTS
 
-    def floor_for(self, criterion: Criterion) -> str:
-        return criterion.at_least or self.at_least
+    @property
+    def floors(self) -> dict[str, str]:
+        return {criterion.text: criterion.at_least or self.at_least for criterion in self.evaluation_criteria}
 
 
 class Checks(Metric):

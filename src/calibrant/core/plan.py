@@ -10,8 +10,6 @@ from calibrant.core.judge_spec import JudgeSpec
 from calibrant.core.limits import MAX_CRITERIA
 from calibrant.core.metric import AnyMetric
 
-Band = Literal["none", "ci", "unattended"]
-
 
 class Gate(Definition):
     min_pass_rate: Share = 1.0

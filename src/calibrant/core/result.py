@@ -65,9 +65,7 @@ class Result:
                 {"text": each.text, "verdict": each.verdict, "explanation": each.explanation, "met": each.met}
                 for each in self.criteria
             ],
-            "skipped_criteria": [
-                {"text": each.text, "reason": each.reason} for each in self.skipped_criteria
-            ],
+            "skipped_criteria": [{"text": each.text, "reason": each.reason} for each in self.skipped_criteria],
             "contract": self.contract,
             "borderline": self.borderline,
             "error": self.error,

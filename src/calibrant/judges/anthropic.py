@@ -79,8 +79,6 @@ class AnthropicModel(HostedModel):
         output = request.get("output_config", {})
         if "effort" in complaint and "effort" in output:
             return {"effort": None}
-        if "format" in output and any(
-            word in complaint for word in ("output_config", "format", "schema", "grammar")
-        ):
+        if "format" in output and any(word in complaint for word in ("output_config", "format", "schema", "grammar")):
             return {"schema": False}
         return None

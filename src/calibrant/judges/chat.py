@@ -41,9 +41,7 @@ def render(inquiry: Inquiry) -> ChatPrompt:
         keys = [choice_key for choice_key, _ in reply_keys(inquiry.questions)]
         user += f"\nAlready decided: {json.dumps(dict(zip(keys, inquiry.given, strict=True)))}. Explain why."
     answer_tokens = _TOKENS_PER_REPLY + _TOKENS_PER_QUESTION * len(inquiry.questions)
-    return ChatPrompt(
-        system, user, schema, answer_tokens, inquiry.temperature, inquiry.wants == "probabilities"
-    )
+    return ChatPrompt(system, user, schema, answer_tokens, inquiry.temperature, inquiry.wants == "probabilities")
 
 
 @lru_cache(maxsize=1024)
@@ -54,11 +52,7 @@ def _rubric(questions: tuple[Question, ...], wants: str) -> tuple[str, dict[str,
         choice = (choice_key, *_choice_form(question))
         explanation = (explanation_key, {"type": "string"}, "one short sentence")
         # An explanation written first informs the choice, but would skew the score's token probabilities.
-        order = {
-            "answers": [explanation, choice],
-            "probabilities": [choice, explanation],
-            "choices": [choice],
-        }
+        order = {"answers": [explanation, choice], "probabilities": [choice, explanation], "choices": [choice]}
         for key, schema, shape in order.get(wants, [explanation]):
             properties[key] = schema
             shapes.append(f'"{key}": {shape}')
@@ -68,12 +62,7 @@ def _rubric(questions: tuple[Question, ...], wants: str) -> tuple[str, dict[str,
         template = "criteria"
         described = "\n\n".join(f"Criterion {n}: {_describe(each)}" for n, each in enumerate(questions, 1))
     system = _template(template).substitute(questions=described, reply="{" + ", ".join(shapes) + "}")
-    schema = {
-        "type": "object",
-        "properties": properties,
-        "required": [*properties],
-        "additionalProperties": False,
-    }
+    schema = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
     return system, schema
 
 
@@ -92,9 +81,7 @@ def _choice_form(question: Question) -> tuple[dict[str, Any], str]:
 def _describe(question: Question) -> str:
     lines = [question.instruction.strip()]
     if question.when:
-        lines.append(
-            f"This applies only when {question.when.rstrip('.')}. Otherwise answer {NOT_APPLICABLE}."
-        )
+        lines.append(f"This applies only when {question.when.rstrip('.')}. Otherwise answer {NOT_APPLICABLE}.")
     lines += [f"{option.label} = {option.anchor}" for option in question.options if option.anchor]
     lines += [f"Example that passes: {text}" for text in question.pass_examples]
     lines += [f"Example that fails: {text}" for text in question.fail_examples]

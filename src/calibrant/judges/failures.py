@@ -19,9 +19,7 @@ _FILTERED = re.compile(r"content_filter|ResponsibleAIPolicyViolation|moderation|
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
 
 
-def provider_failure(
-    judge: str, status: int, headers: Mapping[str, str], body: str, said: str
-) -> CalibrantError:
+def provider_failure(judge: str, status: int, headers: Mapping[str, str], body: str, said: str) -> CalibrantError:
     """Classify a judge provider's error reply. `said` is its message, fit to be shown."""
     heard = f"{judge} answered {status}: {said}"
     if status == 402 or _OUT_OF_QUOTA.search(body):
@@ -40,9 +38,7 @@ def provider_failure(
 def http_failure(status: int, headers: Mapping[str, str], body: str, message: str) -> RowError:
     passing = status in (408, 409, 429) or status >= 500
     if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passing):
-        return TransientError(
-            "rate_limited" if status == 429 else "server_error", message, _wait(headers, body)
-        )
+        return TransientError("rate_limited" if status == 429 else "server_error", message, _wait(headers, body))
     return RowError("request_refused", message)
 
 

@@ -17,13 +17,9 @@ _BLOCKED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
 class GeminiModel(HostedModel):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(
-            spec,
-            key_variables=["GOOGLE_API_KEY", "GEMINI_API_KEY"],
-            base_url=os.environ.get("GOOGLE_GEMINI_BASE_URL"),
+            spec, key_variables=["GOOGLE_API_KEY", "GEMINI_API_KEY"], base_url=os.environ.get("GOOGLE_GEMINI_BASE_URL")
         )
-        self.dialect = {"temperature": False, "thinking_level": "LOW"} | dialect_for(
-            self.model_id, _CAPABILITIES
-        )
+        self.dialect = {"temperature": False, "thinking_level": "LOW"} | dialect_for(self.model_id, _CAPABILITIES)
 
     def most_output_tokens(self, request: Request) -> int:
         return int(request["config"]["max_output_tokens"])
@@ -68,9 +64,7 @@ class GeminiModel(HostedModel):
             response = await self._client.aio.models.generate_content(**request | {"config": config})
         except errors.APIError as error:
             headers = getattr(error.response, "headers", {})
-            raise self._failure(
-                request, error.code, headers, json.dumps(error.details, default=str)
-            ) from None
+            raise self._failure(request, error.code, headers, json.dumps(error.details, default=str)) from None
         except (aiohttp.ClientError, OSError) as error:
             raise self._no_reply(error, timed_out=isinstance(error, TimeoutError)) from None
         return str(response.sdk_http_response.body)
@@ -87,9 +81,7 @@ class GeminiModel(HostedModel):
         candidate = reply["candidates"][0]
         if (reason := candidate["finishReason"]) != "STOP":
             raise unfinished(reason, cut_off=reason == "MAX_TOKENS", blocked=reason in _BLOCKED)
-        return "".join(
-            part.get("text", "") for part in candidate["content"]["parts"] if not part.get("thought")
-        )
+        return "".join(part.get("text", "") for part in candidate["content"]["parts"] if not part.get("thought"))
 
     def _remedy(self, request: Request, complaint: str) -> Dialect | None:
         if "thinking" in complaint.lower() and "thinking_config" in request["config"]:

@@ -34,9 +34,7 @@ class HostedModel(Model):
         self.provider, _, self.model_id = spec.model.partition("/")
         self.address = spec.base_url or base_url or ""
         # A provider's key goes only to the provider, or to the address in the provider's own variable.
-        self._key_variables = (
-            [spec.api_key_env] if spec.api_key_env else [] if spec.base_url else key_variables
-        )
+        self._key_variables = [spec.api_key_env] if spec.api_key_env else [] if spec.base_url else key_variables
         self._prefixes_sent: set[int] = set()
 
     @abstractmethod
@@ -80,8 +78,7 @@ class HostedModel(Model):
     def check_ready(self) -> None:
         if self._needs_key and not self._key:
             raise UsageError(
-                f"{self.name} needs an API key. Set {self._key_variables[0]}, or use `--judge local`, "
-                "which needs none."
+                f"{self.name} needs an API key. Set {self._key_variables[0]}, or use `--judge local`, which needs none."
             )
 
     def request(self, inquiry: Inquiry) -> Request:
@@ -139,13 +136,9 @@ class HostedModel(Model):
         if timed_out:
             return TransientError("timeout", f"{self.name} gave no reply in {self.spec.timeout:g} s.")
         cause = error.__cause__ or error
-        return TransientError(
-            "unreachable", f"{self.name} could not be reached: {cause or type(cause).__name__}"
-        )
+        return TransientError("unreachable", f"{self.name} could not be reached: {cause or type(cause).__name__}")
 
-    def _failure(
-        self, request: Request, status: int, headers: Mapping[str, str], body: str
-    ) -> CalibrantError:
+    def _failure(self, request: Request, status: int, headers: Mapping[str, str], body: str) -> CalibrantError:
         if len(key := self._key) > 7:
             body = body.replace(key, "[key]")
         message = re.search(r'"message":\s*"((?:[^"\\]|\\.){1,400})', body)

@@ -11,14 +11,7 @@ from calibrant.core.judge_spec import ModelSpec
 from calibrant.core.judging import Answer, Inquiry
 from calibrant.judges.base import Dialect, ParameterRefusedError, Request, Usage
 from calibrant.judges.chat import ChatPrompt
-from calibrant.judges.hosted import (
-    CACHEABLE_CHARACTERS,
-    NO_KEY,
-    THINKING_TOKENS,
-    HostedModel,
-    dialect_for,
-    unfinished,
-)
+from calibrant.judges.hosted import CACHEABLE_CHARACTERS, NO_KEY, THINKING_TOKENS, HostedModel, dialect_for, unfinished
 from calibrant.judges.replies import score_probabilities
 
 _PLAIN: Dialect = {
@@ -29,12 +22,7 @@ _PLAIN: Dialect = {
     "output_cap": "max_completion_tokens",
     "response_format": "json_schema",
 }
-_ALWAYS_REASONS: Dialect = {
-    "max_temperature": None,
-    "top_logprobs": 0,
-    "reasoning_effort": "low",
-    "thinks": True,
-}
+_ALWAYS_REASONS: Dialect = {"max_temperature": None, "top_logprobs": 0, "reasoning_effort": "low", "thinks": True}
 _CAPABILITIES = (
     (r"gpt-6(\.\d+)?-astra|gpt-6\.\d+-sol|o\d", _ALWAYS_REASONS),
     (r"gpt-6|gpt-5\.[5-9]", {"reasoning_effort": "none"}),
@@ -50,9 +38,7 @@ def _endpoint(provider: str) -> tuple[str, str | None]:
             host = env("AZURE_OPENAI_ENDPOINT", "").rstrip("/").removesuffix("/openai/v1")
             return "AZURE_OPENAI_API_KEY", host and f"{host}/openai/v1"
         case "ollama":
-            host = (
-                (env("OLLAMA_BASE_URL") or env("OLLAMA_HOST") or "127.0.0.1").rstrip("/").removesuffix("/v1")
-            )
+            host = (env("OLLAMA_BASE_URL") or env("OLLAMA_HOST") or "127.0.0.1").rstrip("/").removesuffix("/v1")
             if "://" not in host:
                 host = f"http://{host}" if ":" in host else f"http://{host}:11434"
             return "OLLAMA_API_KEY", f"{host}/v1"
@@ -73,9 +59,7 @@ class OpenAIModel(HostedModel):
         if self.provider == "ollama":
             # Ollama queues what it cannot run at once, and the wait would count against the timeout.
             self.max_concurrency = 4
-        self._sends_cache_hints = self.provider == "openai" and bool(
-            _CHARGES_FOR_CACHE_WRITES.match(self.model_id)
-        )
+        self._sends_cache_hints = self.provider == "openai" and bool(_CHARGES_FOR_CACHE_WRITES.match(self.model_id))
 
     @property
     def gives_probabilities(self) -> bool:
@@ -87,9 +71,7 @@ class OpenAIModel(HostedModel):
 
     def check_ready(self) -> None:
         if self.provider == "azure" and not self.address:
-            raise UsageError(
-                f"{self.name} needs AZURE_OPENAI_ENDPOINT, such as https://NAME.openai.azure.com."
-            )
+            raise UsageError(f"{self.name} needs AZURE_OPENAI_ENDPOINT, such as https://NAME.openai.azure.com.")
         super().check_ready()
 
     def most_output_tokens(self, request: Request) -> int:
@@ -99,10 +81,7 @@ class OpenAIModel(HostedModel):
         dialect = self.dialect
         request: Request = {
             "model": self.model_id,
-            "messages": [
-                {"role": "system", "content": prompt.system},
-                {"role": "user", "content": prompt.user},
-            ],
+            "messages": [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}],
             dialect["output_cap"]: prompt.answer_tokens + THINKING_TOKENS * dialect["thinks"],
         }
         if dialect["response_format"] == "json_schema":
@@ -147,17 +126,10 @@ class OpenAIModel(HostedModel):
     def _with_cache_hints(self, request: Request) -> Request:
         """Cache the rubric alone. Left to itself, OpenAI would charge for caching each row, read only once."""
         system, user = request["messages"]
-        if (
-            not self._sends_cache_hints
-            or len(system["content"]) + len(user["content"]) < CACHEABLE_CHARACTERS
-        ):
+        if not self._sends_cache_hints or len(system["content"]) + len(user["content"]) < CACHEABLE_CHARACTERS:
             return request
         if self._worth_caching(system["content"]):
-            marked = {
-                "type": "text",
-                "text": system["content"],
-                "prompt_cache_breakpoint": {"mode": "explicit"},
-            }
+            marked = {"type": "text", "text": system["content"], "prompt_cache_breakpoint": {"mode": "explicit"}}
             system = {"role": "system", "content": [marked]}
         return request | {"messages": [system, user], "prompt_cache_options": {"mode": "explicit"}}
 
@@ -194,17 +166,13 @@ class OpenAIModel(HostedModel):
         tokens = (reply["choices"][0].get("logprobs") or {}).get("content") or ()
         chances = score_probabilities(tokens, answers[0].choice, inquiry.questions[0].labels)
         if chances is None:
-            raise ParameterRefusedError(
-                f"{self.name} sent no probabilities for its score.", {"top_logprobs": 0}
-            )
+            raise ParameterRefusedError(f"{self.name} sent no probabilities for its score.", {"top_logprobs": 0})
         return (replace(answers[0], probabilities=chances),)
 
     def _remedy(self, request: Request, complaint: str) -> Dialect | None:
         named = re.search(r'"param":\s*"([^"]+)"', complaint)
         subject = named[1] if named else complaint
-        stated = re.search(
-            r"(?:less than or equal to|max allowed:|at most|<=|0 and|0 to) ([\d.]*\d)", complaint
-        )
+        stated = re.search(r"(?:less than or equal to|max allowed:|at most|<=|0 and|0 to) ([\d.]*\d)", complaint)
         ceiling = float(stated[1]) if stated else float("inf")
         if "prompt_cache" in subject and "prompt_cache_options" in request:
             return {"cache_hints": False}
@@ -219,11 +187,7 @@ class OpenAIModel(HostedModel):
             lowest = "low" if request["reasoning_effort"] == "none" and "'low'" in complaint else None
             return {"reasoning_effort": lowest, "thinks": True}
         for cap, other in (("max_completion_tokens", "max_tokens"), ("max_tokens", "max_completion_tokens")):
-            if (
-                cap in subject
-                and cap in request
-                and re.search("(?i)support|unknown|unrecogni|extra", complaint)
-            ):
+            if cap in subject and cap in request and re.search("(?i)support|unknown|unrecogni|extra", complaint):
                 return {"output_cap": other}
         if re.search("response_format|json_schema", subject) and "response_format" in request:
             return {"response_format": "json_object" if "json_schema" in request["response_format"] else None}

@@ -35,8 +35,6 @@ def _listed_cost(model: str, usage: Usage) -> float | None:
 
     counts = genai_prices.Usage(**asdict(usage))
     try:
-        return float(
-            genai_prices.calc_price(counts, model_id, provider_id=_PRICE_LISTS[provider]).total_price
-        )
+        return float(genai_prices.calc_price(counts, model_id, provider_id=_PRICE_LISTS[provider]).total_price)
     except (LookupError, ValueError):
         return None

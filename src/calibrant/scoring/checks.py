@@ -16,6 +16,11 @@ from calibrant.core.errors import RowError
 from calibrant.scoring.text import comparable, count_words, holds_whole_words, sentences
 
 _PATTERN_SECONDS = 1.0
+_COMPARISONS: dict[str, tuple[Callable[[str, str], bool], str]] = {
+    "equals": (str.__eq__, "equal"),
+    "starts_with": (str.startswith, "start with"),
+    "ends_with": (str.endswith, "end with"),
+}
 _compiled = lru_cache(maxsize=512)(regex.compile)
 
 
@@ -50,9 +55,7 @@ def _non_empty(check: checks.NonEmpty, case: Case) -> Finding:
 @_find.register
 def _regex(check: checks.Regex, case: Case) -> Finding:
     match = _compiled(check.pattern).search(case.text(check.field), timeout=_PATTERN_SECONDS)
-    found = (
-        f"matches {check.pattern} at {_quoted([match[0]])}" if match else f"does not match {check.pattern}"
-    )
+    found = f"matches {check.pattern} at {_quoted([match[0]])}" if match else f"does not match {check.pattern}"
     return Finding(bool(match) == check.must_match, f"{check.field} {found}.")
 
 
@@ -64,9 +67,7 @@ def _contains(check: checks.Contains, case: Case) -> Finding:
     missing: list[str] = []
     for template in check.values:
         for value in _values(template, case):
-            (found if holds(text, comparable(value, ignore_case=check.ignore_case)) else missing).append(
-                value
-            )
+            (found if holds(text, comparable(value, ignore_case=check.ignore_case)) else missing).append(value)
     met = {"any": bool(found), "all": not missing, "none": not found}[check.mode]
     if found and (met or check.mode == "none"):
         return Finding(met, f"{check.field} contains {_quoted(found)}.")
@@ -76,13 +77,9 @@ def _contains(check: checks.Contains, case: Case) -> Finding:
 @_find.register
 def _compares(check: checks.Compares, case: Case) -> Finding:
     text = comparable(case.text(check.field), ignore_case=check.ignore_case)
-    compare, verb = {
-        "equals": (text.__eq__, "equal"),
-        "starts_with": (text.startswith, "start with"),
-        "ends_with": (text.endswith, "end with"),
-    }[check.kind]
+    compare, verb = _COMPARISONS[check.kind]
     values = _values(check.value, case)
-    met = any(compare(comparable(value, ignore_case=check.ignore_case)) for value in values)
+    met = any(compare(text, comparable(value, ignore_case=check.ignore_case)) for value in values)
     return Finding(met, f"{check.field} does {'' if met else 'not '}{verb} {_quoted(values)}.")
 
 

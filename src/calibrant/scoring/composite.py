@@ -6,15 +6,7 @@ from dataclasses import dataclass, replace
 
 from calibrant.core.errors import RowError
 from calibrant.core.result import CriterionResult
-from calibrant.scoring.grade import (
-    Grade,
-    Grader,
-    PlannedRequest,
-    Sitting,
-    gather_all,
-    rounded,
-    standard_error,
-)
+from calibrant.scoring.grade import Grade, Grader, PlannedRequest, Sitting, gather_all, rounded, standard_error
 from calibrant.scoring.tcva import WEIGHTS
 
 
@@ -97,7 +89,7 @@ class Recorded:
     async def grade(self, sitting: Sitting) -> Grade:
         if (score := self.scores.get(sitting.case.id)) is None:
             raise RowError("missing_value", f"{self.judge_name} has no score for this row.")
-        return Grade(score, f"Recorded by {self.judge_name}.")
+        return Grade(min(1.0, max(0.0, score)), f"Recorded by {self.judge_name}.")
 
     def requests(self, sitting: Sitting) -> list[PlannedRequest]:
         return []

@@ -23,6 +23,7 @@ class _CriteriaGrader:
     def __init__(self, metric: CustomEval, judge: Judge) -> None:
         self._metric = metric
         self._judge = judge
+        self._floors = metric.floors
 
     @property
     def judge_name(self) -> str:
@@ -32,7 +33,7 @@ class _CriteriaGrader:
         """The criteria that this row has the values for, and the others."""
         kept, skipped = [], []
         for criterion in self._metric.evaluation_criteria:
-            essential = self._metric.floor_for(criterion) in ("mostly", "fully")
+            essential = self._floors[criterion.text] in ("mostly", "fully")
             if lack := sitting.lacking(criterion.text, criterion.needs, essential=essential):
                 skipped.append(lack)
             else:
@@ -73,9 +74,7 @@ class VerdictGrader(_CriteriaGrader):
             )
             for criterion, answer in judged
         )
-        grade = Grade(
-            score, self._reason(results, under_floor), arithmetic, results, tuple(skipped), bool(under_floor)
-        )
+        grade = Grade(score, self._reason(results, under_floor), arithmetic, results, tuple(skipped), bool(under_floor))
         return await self._explained(sitting, inquiry, grade) if self._judge.slow_to_explain else grade
 
     def requests(self, sitting: Sitting) -> list[PlannedRequest]:
@@ -94,18 +93,14 @@ class VerdictGrader(_CriteriaGrader):
         )
 
     def _inquiry(self, sitting: Sitting, criteria: list[Criterion]) -> Inquiry:
-        return Inquiry(
-            tuple(self._questions[each.text] for each in criteria), self._evidence(sitting, criteria)
-        )
+        return Inquiry(tuple(self._questions[each.text] for each in criteria), self._evidence(sitting, criteria))
 
     def _under_floor(self, criterion: Criterion, answer: Answer) -> bool:
-        return WEIGHTS[answer.choice] < WEIGHTS[self._metric.floor_for(criterion)]
+        return WEIGHTS[answer.choice] < WEIGHTS[self._floors[criterion.text]]
 
     def _reason(self, results: tuple[CriterionResult, ...], under_floor: list[Criterion]) -> str:
-        floors = {each.text: f", needs at least {self._metric.floor_for(each)}" for each in under_floor}
-        unmet = [
-            f"{each.text} ({each.verdict}{floors.get(each.text, '')})" for each in results if not each.met
-        ]
+        floors = {each.text: f", needs at least {self._floors[each.text]}" for each in under_floor}
+        unmet = [f"{each.text} ({each.verdict}{floors.get(each.text, '')})" for each in results if not each.met]
         tally = f"{len(results) - len(unmet)} of {len(results)} criteria met."
         return f"{tally} Not met: {'; '.join(unmet)}" if unmet else tally
 
@@ -125,9 +120,7 @@ class DirectGrader(_CriteriaGrader):
         if not asked:
             return Grade(None, skipped=tuple(skipped))
         runs = self._runs(sitting, asked)
-        answers = [
-            answer for [answer] in await gather_all(lambda run: self._judge.ask(run, sitting.log), runs)
-        ]
+        answers = [answer for [answer] in await gather_all(lambda run: self._judge.ask(run, sitting.log), runs)]
         values = [int(answer.choice) / 10 for answer in answers]
         score = _AGGREGATIONS[self._metric.aggregation](values)
         typical = min(answers, key=lambda answer: abs(int(answer.choice) / 10 - score))
@@ -162,7 +155,4 @@ class DirectGrader(_CriteriaGrader):
         # Repeats at temperature 0 would agree with each other whatever the judge's doubt.
         temperature = _CONSENSUS_TEMPERATURE if self._metric.n_runs > 1 else 0.0
         evidence = self._evidence(sitting, criteria)
-        return [
-            Inquiry((question,), evidence, temperature=temperature, draw=run)
-            for run in range(self._metric.n_runs)
-        ]
+        return [Inquiry((question,), evidence, temperature=temperature, draw=run) for run in range(self._metric.n_runs)]

@@ -75,9 +75,7 @@ class Scorer:
         )
 
     def unjudged(self, case: Case, error: RowError) -> Result:
-        return Result(
-            id=case.id, metric=self.metric.name, status="error", reason=str(error), error=error.code
-        )
+        return Result(id=case.id, metric=self.metric.name, status="error", reason=str(error), error=error.code)
 
     def requests(self, case: Case, *, checked: bool = True) -> list[PlannedRequest]:
         """What scoring this case would send. With `checked` false, as if no check decided it."""
@@ -89,14 +87,16 @@ class Scorer:
         except RowError:
             return []
 
+    def probe_requests(self) -> list[PlannedRequest]:
+        """The requests for a fixed row that has every field."""
+        fields = {name: f"({name})" for name in (*STANDARD_FIELDS, *self.metric.judged_fields)}
+        return self.requests(Case("probe", fields), checked=False)
+
     def contract(self) -> Contract:
         """The contract as of now. It is final once the judge has accepted its first request."""
         metric = self.metric
-        probe = Case("probe", {name: f"({name})" for name in (*STANDARD_FIELDS, *metric.judged_fields)})
         # Explanations change no score, so their wording stays outside the contract.
-        planned = [
-            each for each in self.requests(probe, checked=False) if each.inquiry.wants != "explanations"
-        ]
+        planned = [each for each in self.probe_requests() if each.inquiry.wants != "explanations"]
         scoring = metric.scoring
         if isinstance(metric, GEval) and planned:
             sampled = any(each.inquiry.wants == "choices" for each in planned)

@@ -23,9 +23,7 @@ class AnnotatorAgreement:
 def annotator_agreement(labels_by_row: Iterable[Mapping[str, int]]) -> AnnotatorAgreement:
     """Agreement among annotators, given each row's labels by annotator name."""
     rows = [
-        [labels[name] for name in sorted(labels, key=_natural_order)]
-        for labels in labels_by_row
-        if len(labels) >= 2
+        [labels[name] for name in sorted(labels, key=_natural_order)] for labels in labels_by_row if len(labels) >= 2
     ]
     if not rows:
         unknown = Figure.undefined("No row has labels from two annotators.")

@@ -136,9 +136,7 @@ def _holdout_obstacle(holdout: Figure, kappa: float, line: float, more_rows: flo
     reason = f"The held-out kappa is {holdout.value:.2f}, not above {line}."
     if holdout.interval is None or holdout.interval[1] >= kappa:
         return _Obstacle(reason, more_rows)
-    return _Obstacle(
-        f"{reason} The judge does clearly worse there: the rubric may be tuned to the other rows."
-    )
+    return _Obstacle(f"{reason} The judge does clearly worse there: the rubric may be tuned to the other rows.")
 
 
 def _shown(value: float, line: float) -> str:

@@ -108,12 +108,8 @@ def calibrate_judge(
         n=len(corpus),
         annotators=annotators,
         kappa=evidence.kappa,
-        kappa_fitted=_TOO_LITTLE_TO_FIT
-        if refitted is None
-        else weighted_kappa(human, refitted, corpus.groups),
-        kappa_holdout=evidence.kappa_holdout
-        if held.any()
-        else Figure.undefined("No scored row is held out."),
+        kappa_fitted=_TOO_LITTLE_TO_FIT if refitted is None else weighted_kappa(human, refitted, corpus.groups),
+        kappa_holdout=evidence.kappa_holdout if held.any() else Figure.undefined("No scored row is held out."),
         kappa_pass_fail=evidence.kappa_pass_fail,
         kappa_judged=weighted_kappa(human[judged], labels[judged], corpus.groups[judged]),
         spearman=spearman(human, np.array([row.score for row in comparable], dtype=float)),

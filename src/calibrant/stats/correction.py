@@ -82,10 +82,7 @@ def corrected_pass_rate(accuracy: JudgeAccuracy, passed: int, failed: int, unjud
     shares = [accuracy.pass_rate, accuracy.passes_right, accuracy.failures_right]
     sizes = [accuracy.pass_rate_rows, accuracy.passes_rows, accuracy.failures_rows]
     variants = [
-        [
-            [*shares[:index], end, *shares[index + 1 :]]
-            for end in wilson_interval(share * size, size, _PART_CONFIDENCE)
-        ]
+        [[*shares[:index], end, *shares[index + 1 :]] for end in wilson_interval(share * size, size, _PART_CONFIDENCE)]
         for index, (share, size) in enumerate(zip(shares, sizes, strict=True))
     ]
     run_noise = [seen - end for end in wilson_interval(passed, judged, _PART_CONFIDENCE)]

@@ -82,9 +82,7 @@ def sentinel_drift(pinned: Mapping[str, Sequence[float]], fresh: Mapping[str, fl
     sizes = np.array([abs(observed[0]), observed[1]])
     p_values = 2 * (1 + np.sum(by_chance >= sizes - 1e-12, axis=0)) / (1 + _PERMUTATIONS)
     drifted = bool(np.any((p_values < SENTINEL_SIGNIFICANCE) & (sizes >= MIN_SCORE_CHANGE)))
-    return SentinelDrift(
-        drifted, len(ids), float(observed[0]), float(observed[1]), min(1.0, float(p_values.min()))
-    )
+    return SentinelDrift(drifted, len(ids), float(observed[0]), float(observed[1]), min(1.0, float(p_values.min())))
 
 
 def _changes_by_draw(draws: Floats) -> Floats:
@@ -132,15 +130,9 @@ def _ranges(values: Feature, numbers: Sequence[float], parts: int) -> list[str]:
     # A common top value would swallow all below it unless the next one down is an edge too.
     if edges[-1] == max(numbers) and (lower := [number for number in numbers if number < edges[-1]]):
         edges = sorted({*edges, max(lower)})
-    names = [
-        f"up to {edges[0]:g}",
-        *(f"over {a:g} up to {b:g}" for a, b in pairwise(edges)),
-        f"over {edges[-1]:g}",
-    ]
+    names = [f"up to {edges[0]:g}", *(f"over {a:g} up to {b:g}" for a, b in pairwise(edges)), f"over {edges[-1]:g}"]
     return [
-        names[bisect_left(edges, value)]
-        if isinstance(value, int | float) and math.isfinite(value)
-        else "missing"
+        names[bisect_left(edges, value)] if isinstance(value, int | float) and math.isfinite(value) else "missing"
         for value in values
     ]
 

@@ -1,7 +1,7 @@
 """Where a cheap judge should hand over to a strong one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -40,6 +40,8 @@ class EscalationFit:
     kappa_cheap: Figure
     kappa_strong: Figure
     """Each judge taking every row that the checks left."""
+    escalated: tuple[bool | None, ...] = field(default=(), repr=False)
+    """For each row given, whether cross-validation at the chosen budget escalated it. None if left out."""
 
 
 def fit_escalation(
@@ -60,19 +62,19 @@ def fit_escalation(
     cuts = cuts or scale.default_cuts
     scale.check_cuts(cuts)
     rows = [replace(row, under_floor=False) for row in rows]
-    pairs = [
-        (row, replace(row, score=score) if row.decided_by_judge else row)
-        for row, score in zip(rows, strong_scores, strict=True)
+    pairs = {
+        index: (row, replace(row, score=score) if row.decided_by_judge else row)
+        for index, (row, score) in enumerate(zip(rows, strong_scores, strict=True))
         if row.is_comparable and (score is not None or not row.decided_by_judge)
-    ]
-    corpus = Corpus.of([cheap for cheap, _ in pairs], scale)
+    }
+    corpus = Corpus.of([cheap for cheap, _ in pairs.values()], scale)
     if not can_fit(corpus[~corpus.held_out]):
         raise UsageError(
             f"Fitting an escalation needs rows that both judges scored in {MIN_GROUPS} or more groups, "
             "and two or more labels."
         )
     cheap = corpus.judge_labels(cuts, scale)
-    strong = Corpus.of([strong for _, strong in pairs], scale).judge_labels(cuts, scale)
+    strong = Corpus.of([strong for _, strong in pairs.values()], scale).judge_labels(cuts, scale)
 
     def search(part: Mask) -> _Candidates:
         return _Candidates.of(corpus[part], cheap[part], strong[part])
@@ -80,22 +82,26 @@ def fit_escalation(
     development = search(~corpus.held_out)
     folds = [(fold, search(~fold)) for fold in group_folds(corpus.groups, seed=0)]
 
-    def point(budget: float) -> EscalationPoint:
+    def cross_validated(budget: float) -> Mask:
         escalated = np.zeros(len(corpus), dtype=bool)
         for fold, candidates in folds:
             if bounds := candidates.best_within(budget):
-                escalated |= (
-                    fold & corpus.follows_cuts & (bounds[0] <= corpus.scores) & (corpus.scores <= bounds[1])
-                )
+                escalated |= fold & corpus.follows_cuts & (bounds[0] <= corpus.scores) & (corpus.scores <= bounds[1])
+        return escalated
+
+    def point(budget: float) -> EscalationPoint:
+        escalated = cross_validated(budget)
         kappa = weighted_kappa(corpus.human, np.where(escalated, strong, cheap), corpus.groups)
         return EscalationPoint(budget, development.best_within(budget), kappa, float(escalated.mean()))
 
+    routes = dict(zip(pairs, cross_validated(budget).tolist(), strict=True))
     return EscalationFit(
         n=len(corpus),
         chosen=point(budget),
         curve=tuple(map(point, CURVE_BUDGETS)),
         kappa_cheap=weighted_kappa(corpus.human, cheap, corpus.groups),
         kappa_strong=weighted_kappa(corpus.human, strong, corpus.groups),
+        escalated=tuple(map(routes.get, range(len(rows)))),
     )
 
 
@@ -134,6 +140,4 @@ def _edges(scores: Floats) -> Floats:
     levels, counts = np.unique(scores, return_counts=True)
     step_of_level = (np.cumsum(counts) - counts) * _MAX_STEPS // len(scores)
     gaps = list(pairwise(levels.tolist()))
-    return np.array(
-        [0.0, *(point_between(*gaps[gap]) for gap in np.flatnonzero(np.diff(step_of_level))), 1.0]
-    )
+    return np.array([0.0, *(point_between(*gaps[gap]) for gap in np.flatnonzero(np.diff(step_of_level))), 1.0])

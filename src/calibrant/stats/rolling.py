@@ -63,11 +63,7 @@ def agreement_baseline(
 
 
 def window_agreement(
-    human: Labels,
-    judged: Labels,
-    weights: Sequence[float] | Floats,
-    scale: Scale,
-    baseline: AgreementBaseline,
+    human: Labels, judged: Labels, weights: Sequence[float] | Floats, scale: Scale, baseline: AgreementBaseline
 ) -> WindowAgreement:
     """One window's agreement, from its labelled rows and their sampling weights."""
     count = len(human)
@@ -96,9 +92,7 @@ def agreement_alarm(windows: Iterable[WindowAgreement]) -> int | None:
     return None
 
 
-def _resampled_tables(
-    human: Labels, judged: Labels, weights: Sequence[float] | Floats, scale: Scale
-) -> Floats:
+def _resampled_tables(human: Labels, judged: Labels, weights: Sequence[float] | Floats, scale: Scale) -> Floats:
     """The weighted confusion matrix, followed by its Bayesian-bootstrap resamples.
 
     Each stratum keeps its total weight, which the traffic fixes; letting it vary would hide real falls.

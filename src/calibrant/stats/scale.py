@@ -23,8 +23,7 @@ class Scale:
             raise UsageError(f"A scale runs from a lower label to a higher, not from {self}.")
         if not self.low < self.pass_label <= self.high:
             raise UsageError(
-                f"pass_label must be from {self.low + 1} to {self.high} on a scale of {self}, "
-                f"not {self.pass_label}."
+                f"pass_label must be from {self.low + 1} to {self.high} on a scale of {self}, not {self.pass_label}."
             )
 
     def __str__(self) -> str:

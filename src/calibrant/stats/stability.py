@@ -76,10 +76,7 @@ def rubric_travels(judges: Sequence[SwappedJudge]) -> Travel:
 
 
 def probe_effect(
-    original: Sequence[float],
-    probed: Sequence[float],
-    groups: Sequence[str] | None = None,
-    threshold: float = 0.5,
+    original: Sequence[float], probed: Sequence[float], groups: Sequence[str] | None = None, threshold: float = 0.5
 ) -> ProbeEffect:
     """How the same rows' scores change under a probe, with intervals. Leave out rows that lack a score."""
     count = len(original)
@@ -94,12 +91,8 @@ def probe_effect(
         for column in (0, 1)
     )
     flips = int(np.sum((before >= threshold) != (after >= threshold)))
-    is_biased = shift.interval is not None and (
-        exceeds(shift.interval[0], 0) or exceeds(0, shift.interval[1])
-    )
-    return ProbeEffect(
-        count, shift, movement, Figure(flips / count, wilson_interval(flips, count)), is_biased
-    )
+    is_biased = shift.interval is not None and (exceeds(shift.interval[0], 0) or exceeds(0, shift.interval[1]))
+    return ProbeEffect(count, shift, movement, Figure(flips / count, wilson_interval(flips, count)), is_biased)
 
 
 def _all_agree(kappas: Sequence[float]) -> bool:

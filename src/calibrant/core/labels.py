@@ -1,0 +1,78 @@
+"""Labels as people give them, and the rows that they belong to."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from calibrant.core.case import STANDARD_FIELDS, Case
+from calibrant.core.errors import UsageError
+from calibrant.core.hashing import digest
+from calibrant.core.metric import VERDICTS
+
+ADJUDICATED = "adjudicated"
+"""The annotator name of a label that settles a disagreement."""
+LABEL_FORMS = "a whole number, pass or fail, yes or no, or none, minor, partial, mostly or fully"
+
+_SPELLINGS = {
+    **dict.fromkeys(("pass", "passed", "yes", "y", "true", "correct", "✓", "✔"), "pass"),
+    **dict.fromkeys(("fail", "failed", "no", "n", "false", "incorrect", "✗", "✘"), "fail"),
+    **{verdict: verdict for verdict in VERDICTS},
+    "partially": "partial",
+    "full": "fully",
+}
+_NUMBERS = {"fail": 0, "pass": 1} | {verdict: number for number, verdict in enumerate(VERDICTS, 1)}
+
+
+def tidy_label(typed: str) -> str | None:
+    """The label in its one spelling, or None if this is no label."""
+    text = typed.strip().lower()
+    number = re.fullmatch(r"(-?\d{1,3})([.,]0{1,2})?", text)
+    return str(int(number[1])) if number else _SPELLINGS.get(text.rstrip("."))
+
+
+def label_number(label: str) -> int:
+    """Fail and pass are 0 and 1. Verdicts are 1 to 5."""
+    return _NUMBERS[label] if label in _NUMBERS else int(label)
+
+
+def span_of_words(labels: Iterable[str]) -> tuple[int, int] | None:
+    """The scale that the labels' words imply, or None if all are numbers."""
+    spans = {(1, 5) if label in VERDICTS else (0, 1) for label in labels if label in _NUMBERS}
+    if len(spans) > 1:
+        raise UsageError("The labels mix pass or fail with graded verdicts. Use one kind for each thing labelled.")
+    return spans.pop() if spans else None
+
+
+@dataclass(frozen=True)
+class CorpusRow:
+    case: Case
+    stratum: str = ""
+    weight: float = 1.0
+    """How many rows of the data that it was drawn from this one stands for."""
+
+    @cached_property
+    def key(self) -> str:
+        """A label belongs to the text: the same id with another output is another row."""
+        return digest([self.case.id, *(self.case.text(name).split() for name in STANDARD_FIELDS)])
+
+    @property
+    def group(self) -> str:
+        return self.case.text("group").strip() or self.case.id
+
+
+@dataclass(frozen=True)
+class Label:
+    row_key: str
+    annotator: str
+    value: str
+    criterion: str = ""
+    """The criterion's text, or nothing for the metric as a whole."""
+    rubric_version: str = ""
+    by_model: bool = False
+    in_a_file: bool = False
+    """It was imported from a file or exported to one, so losing the store would not lose it."""
+
+    @property
+    def slot(self) -> tuple[str, str, str]:
+        return self.row_key, self.criterion, self.annotator

@@ -1,0 +1,1 @@
+"""Reports: what they hold, and each format that they are written in."""

@@ -1,0 +1,171 @@
+"""What a calibration's report holds, whatever shows it."""
+
+import json
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from calibrant.files.reports.formats import figure
+from calibrant.files.text import write_text
+from calibrant.stats.annotators import AnnotatorAgreement
+from calibrant.stats.calibration import Calibration
+from calibrant.stats.escalation import EscalationFit
+from calibrant.stats.figures import Figure
+from calibrant.stats.scale import Scale
+from calibrant.stats.stability import ProbeEffect, Travel
+
+
+@dataclass(frozen=True)
+class Part:
+    """Agreement on some of the rows: a stage, a stratum or a criterion."""
+
+    name: str
+    n: int
+    kappa: Figure
+    wrong: int
+    """Rows whose pass or fail differs from people's."""
+    alpha: float | None = None
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    id: str
+    input: str
+    output: str
+    human: int
+    judge: int
+    score: float
+    explanation: str
+
+
+@dataclass(frozen=True)
+class JudgeReport:
+    name: str
+    figures: Calibration
+    advice: str
+    errors: int = 0
+    contract: str = ""
+    stages: tuple[Part, ...] = ()
+    strata: tuple[Part, ...] = ()
+    criteria: tuple[Part, ...] = ()
+    disagreements: tuple[Disagreement, ...] = ()
+    """The worst, and never of held-out rows."""
+    escalation: EscalationFit | None = None
+    probes: tuple[tuple[str, ProbeEffect], ...] = ()
+
+    def headlines(self) -> list[tuple[str, str, str]]:
+        """Each headline figure's title, its value, and its interval or note."""
+        figures = self.figures
+        titled = {
+            "Kappa": figures.kappa,
+            "With fitted cuts": figures.kappa_fitted,
+            "Held out": figures.kappa_holdout,
+            "Pass or fail": figures.kappa_pass_fail,
+            "Judged rows alone": figures.kappa_judged if len(self.stages) > 1 else None,
+            "Spearman": figures.spearman,
+            "Failures missed": figures.missed_failures,
+        }
+        lines = []
+        for title, each in titled.items():
+            if each:
+                value, _, interval = figure(each, as_percent=each is figures.missed_failures).partition(" ")
+                lines.append((title, value, f"{interval} {each.note or ''}".strip()))
+        return lines
+
+    def breakdowns(self) -> list[tuple[str, tuple[Part, ...]]]:
+        """The tables that say more than the overall figure."""
+        by_rows = [
+            (title, parts) for title, parts in (("Stage", self.stages), ("Stratum", self.strata)) if len(parts) > 1
+        ]
+        return [*by_rows, *([("Criterion", self.criteria)] if self.criteria else [])]
+
+    def as_dict(self) -> dict[str, Any]:
+        figures, plain = self.figures, _adapter(JudgeReport).dump_python(self, mode="json")
+        kappas = (
+            "kappa",
+            "kappa_fitted",
+            "kappa_holdout",
+            "kappa_pass_fail",
+            "kappa_judged",
+            "spearman",
+            "missed_failures",
+        )
+        return {
+            "n": figures.n,
+            **{name: getattr(getattr(figures, name), "value", None) for name in kappas},
+            "interval": figures.kappa.interval,
+            "lower_bound": figures.kappa.lower_bound,
+            "band": figures.band,
+            "why": figures.why,
+            "more_labels": figures.more_labels,
+            "confusion": figures.confusion,
+            "better_cuts": figures.better_cuts,
+            **{key: value for key, value in plain.items() if key not in ("name", "figures")},
+            "probes": dict(plain["probes"]),
+        }
+
+
+@dataclass(frozen=True)
+class Pair:
+    first: str
+    second: str
+    kappa: Figure
+
+
+@dataclass(frozen=True)
+class CalibrationReport:
+    metric: str
+    scale: Scale
+    rows: int
+    model_labelled: bool
+    annotators: AnnotatorAgreement
+    judges: tuple[JudgeReport, ...]
+    travel: Travel | None = None
+    """With two or more judges: whether the rubric survives the swap."""
+    pairs: tuple[Pair, ...] = ()
+    """The judges' agreement with each other."""
+    notes: tuple[str, ...] = ()
+
+    def band_of(self, judge: JudgeReport) -> str:
+        band = "no band" if judge.figures.band == "none" else judge.figures.band
+        return f"{band} (model-labelled)" if self.model_labelled else band
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the report as .json, or as self-contained .html with plots."""
+        if Path(path).suffix.lower() == ".json":
+            write_text(Path(path), json.dumps(self.as_dict(), indent=2) + "\n")
+            return
+        from calibrant.files.reports.html import write_html
+
+        write_html(Path(path), "calibration_report.html", report=self)
+
+    def stored(self) -> Any:
+        return _adapter(CalibrationReport).dump_python(self, mode="json")
+
+    @staticmethod
+    def from_stored(stored: Any) -> "CalibrationReport":
+        report: CalibrationReport = _adapter(CalibrationReport).validate_python(stored)
+        return report
+
+    def as_dict(self) -> dict[str, Any]:
+        stored, annotators = self.stored(), self.annotators
+        return {
+            "metric": self.metric or None,
+            **{key: stored[key] for key in ("scale", "rows", "model_labelled", "travel", "pairs", "notes")},
+            "annotators": {
+                "alpha": annotators.alpha.value,
+                "kappa": annotators.kappa.value,
+                "rows": annotators.rows,
+                "note": annotators.alpha.note,
+            },
+            "judges": {judge.name: judge.as_dict() for judge in self.judges},
+        }
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
