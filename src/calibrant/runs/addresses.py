@@ -1,0 +1,27 @@
+"""Which addresses a connector or a webhook may reach."""
+
+import ipaddress
+import socket
+from typing import Any
+
+# Cloud metadata services that lie outside the link-local ranges.
+_METADATA = {ipaddress.ip_address(each) for each in ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200")}
+
+
+class ForbiddenAddressError(Exception):
+    pass
+
+
+def is_allowed(address: str) -> bool:
+    """Private and loopback addresses are where applications under test live. Link-local ones hold credentials."""
+    parsed = ipaddress.ip_address(address.partition("%")[0])
+    parsed = getattr(parsed, "ipv4_mapped", None) or parsed
+    return not (parsed.is_link_local or parsed in _METADATA)
+
+
+def guarded_socket(address_info: tuple[Any, ...]) -> socket.socket:
+    """A socket factory. It sees the address after DNS, so no name can smuggle one in."""
+    family, kind, protocol, _, (address, *_) = address_info
+    if not is_allowed(address):
+        raise ForbiddenAddressError(f"{address} is a link-local or metadata address, which is never contacted")
+    return socket.socket(family, kind, protocol)

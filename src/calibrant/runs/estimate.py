@@ -1,0 +1,96 @@
+"""What a job would cost, worked out with no judge call."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+from calibrant.core.case import Case
+from calibrant.judges.base import Usage
+from calibrant.judges.prices import cost_of
+from calibrant.runs.bench import Bench
+from calibrant.runs.judge import JournalledJudge
+from calibrant.scoring.grade import PlannedRequest
+
+_BYTES_PER_TOKEN = (5.5, 3.0)
+"""For the low and the high end. Requests are measured as JSON, reply schema included."""
+_TOKENS_PER_CHOICE = (5, 12)
+_TOKENS_PER_EXPLANATION = (15, 70)
+_THINKING_SHARE = 0.1
+"""Of its output cap, what a model that thinks is taken to use at the high end."""
+_STAND_IN_OUTPUT = "word " * 150
+_ROWS_AT_ONCE = 200
+
+
+@dataclass
+class Amounts:
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    metric: str
+    judge: str
+    rows: int
+    cached: int
+    """Requests that the journal already answers."""
+    low: Amounts
+    high: Amounts
+
+
+def estimate(bench: Bench, cases: Iterable[Case]) -> list[Estimate]:
+    ends = [(Amounts(), Amounts()) for _ in bench.scorers]
+    cached = [0] * len(bench.scorers)
+    rows, remaining = 0, iter(cases)
+    while page := list(islice(remaining, _ROWS_AT_ONCE)):
+        rows += len(page)
+        for index, scorer in enumerate(bench.scorers):
+            if bench.application:
+                # The outputs do not exist yet, so a check might decide any row.
+                stand_ins = dict.fromkeys(scorer.metric.judged_fields, "value") | {"actual_output": _STAND_IN_OUTPUT}
+                unknown = [
+                    Case(case.id, {**stand_ins, **case.fields, "actual_output": _STAND_IN_OUTPUT}) for case in page
+                ]
+                planned = [request for case in unknown for request in scorer.requests(case, checked=False)]
+            else:
+                planned = [request for case in page for request in scorer.requests(case)]
+            unanswered = _unanswered(bench, planned)
+            cached[index] += len(planned) - len(unanswered)
+            for request in unanswered:
+                for end in (0, 1) if request.certain else (1,):
+                    _add(ends[index][end], request, end)
+    names = [(each.metric.name, each.grader.judge_name if each.grader else "") for each in bench.scorers]
+    return [Estimate(*name, rows, hits, *amounts) for name, hits, amounts in zip(names, cached, ends, strict=True)]
+
+
+def _judge_of(request: PlannedRequest) -> JournalledJudge:
+    assert isinstance(request.judge, JournalledJudge)
+    return request.judge
+
+
+def _unanswered(bench: Bench, planned: list[PlannedRequest]) -> list[PlannedRequest]:
+    replies = bench.session.journal.replies
+    if replies is None or bench.job.fresh or bench.application:
+        return planned
+    keys = [_judge_of(request).key(request.body, request.inquiry.draw) for request in planned]
+    answered = replies.look_up(keys)
+    return [request for key, request in dict(zip(keys, planned, strict=True)).items() if key not in answered]
+
+
+def _add(amounts: Amounts, request: PlannedRequest, end: int) -> None:
+    channel, body, inquiry = _judge_of(request).channel, dict(request.body), request.inquiry
+    per_question = _TOKENS_PER_CHOICE[end] + (inquiry.wants != "choices") * _TOKENS_PER_EXPLANATION[end]
+    usage = Usage(
+        round(len(json.dumps(body, ensure_ascii=False).encode()) / _BYTES_PER_TOKEN[end]),
+        max(
+            len(inquiry.questions) * per_question, round(end * _THINKING_SHARE * channel.model.most_output_tokens(body))
+        ),
+    )
+    cost = cost_of(channel.spec, usage)
+    amounts.requests += 1
+    amounts.input_tokens += usage.input_tokens
+    amounts.output_tokens += usage.output_tokens
+    amounts.cost = None if cost is None or amounts.cost is None else amounts.cost + cost

@@ -1,0 +1,192 @@
+"""The judge that scoring is handed: a model behind the journal, the limiter and the budget."""
+
+import asyncio
+import json
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from calibrant.core.errors import RowError, RunStoppedError, UnreadableReplyError
+from calibrant.core.hashing import digest
+from calibrant.core.judging import Answer, Call, Inquiry, NoProbabilitiesError
+from calibrant.core.notices import notices
+from calibrant.judges.base import ParameterRefusedError, Request, Usage
+from calibrant.judges.prices import cost_of
+from calibrant.judges.replies import json_object
+from calibrant.runs.channels import Channel, Shape
+from calibrant.runs.session import Session
+
+T = TypeVar("T")
+
+_CACHE_WRITE_PREMIUM = 1.25
+
+
+class _DialectChangedError(Exception):
+    """The request has to be built again."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Errand(Generic[T]):
+    request: Request
+    key: str
+    inquiry: Inquiry | None
+    read: Callable[[str], T]
+    log: list[Call]
+    dialect: Mapping[str, Any]
+
+    @property
+    def shape(self) -> Shape:
+        return (self.inquiry.wants, self.inquiry.temperature > 0) if self.inquiry else ("writing", False)
+
+
+class JournalledJudge:
+    def __init__(self, channel: Channel, session: Session, account: str) -> None:
+        """Its spending is booked to `account`."""
+        self.channel = channel
+        self._model = channel.model
+        self._session = session
+        self._account = account
+
+    @property
+    def name(self) -> str:
+        return self._model.name
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return self._model.gives_probabilities
+
+    @property
+    def slow_to_explain(self) -> bool:
+        return self._model.slow_to_explain
+
+    def request(self, inquiry: Inquiry) -> Request:
+        return self._model.request(inquiry)
+
+    def key(self, request: Mapping[str, Any], draw: int) -> str:
+        return digest([self.channel.key, request, draw], 32)
+
+    async def ask(self, inquiry: Inquiry, log: list[Call]) -> tuple[Answer, ...]:
+        def build() -> Request:
+            if inquiry.wants == "probabilities" and not self._model.gives_probabilities:
+                raise NoProbabilitiesError
+            return self._model.request(inquiry)
+
+        return await self._exchange(build, lambda body: self._model.read(inquiry, body), inquiry, log)
+
+    async def write(self, instruction: str, brief: str, schema: Mapping[str, Any], read: Callable[[Any], T]) -> T:
+        """Ask for a JSON object that fits `schema`. `read` may raise `UnreadableReplyError` to ask again."""
+        return await self._exchange(
+            lambda: self._model.writing_request(instruction, brief, schema),
+            lambda body: read(json_object(self._model.text(body))),
+            None,
+            [],
+        )
+
+    def most_cost(self, request: Mapping[str, Any]) -> float | None:
+        """No tokenizer makes more tokens than there are bytes."""
+        size = len(json.dumps(request, ensure_ascii=False).encode())
+        usage = Usage(round(size * _CACHE_WRITE_PREMIUM), self._model.most_output_tokens(dict(request)))
+        return cost_of(self.channel.spec, usage)
+
+    async def _exchange(
+        self, build: Callable[[], Request], read: Callable[[str], T], inquiry: Inquiry | None, log: list[Call]
+    ) -> T:
+        while True:
+            request = build()
+            key = self.key(request, inquiry.draw if inquiry else 0)
+            try:
+                return await self._once(_Errand(request, key, inquiry, read, log, self._model.dialect))
+            except _DialectChangedError:
+                continue
+
+    async def _once(self, errand: _Errand[T]) -> T:
+        """Identical requests take turns, so that all but the first are served by the journal."""
+        in_flight, mine = self.channel.in_flight, (self._session.journal.origin, errand.key)
+        while twin := in_flight.get(mine):
+            await twin.wait()
+        finished = in_flight[mine] = asyncio.Event()
+        try:
+            call = await self._session.journal.look_up(errand.key, errand.request, own_only=self._session.fresh)
+            if call is None or not self.channel.accepts(call.served_model):
+                return await self._pay(errand)
+            self.channel.settled.setdefault(errand.shape, errand.inquiry)
+            self._session.answering.add(self.channel.limiter)
+            errand.log.append(call)
+            return errand.read(call.reply)
+        finally:
+            del in_flight[mine]
+            finished.set()
+
+    async def _pay(self, errand: _Errand[T]) -> T:
+        channel = self.channel
+        if errand.shape not in channel.settled:
+            async with channel.first_request:
+                if errand.shape not in channel.settled and errand.dialect is self._model.dialect:
+                    return await self._settle(errand)
+        if errand.dialect is not self._model.dialect:
+            raise _DialectChangedError
+        try:
+            return await self._send(errand, ask_again_after=(UnreadableReplyError, ParameterRefusedError))
+        except ParameterRefusedError as refusal:
+            raise self._cannot_adapt(refusal) from None
+
+    async def _settle(self, errand: _Errand[T]) -> T:
+        channel, replies = self.channel, self._session.journal.replies
+        try:
+            outcome = await self._send(errand, ask_again_after=(UnreadableReplyError,))
+        except ParameterRefusedError as refusal:
+            if not channel.adapt(refusal.change):
+                raise self._cannot_adapt(refusal) from None
+            notices.info("Adapting to the judge, with %s. %s", refusal.change, refusal)
+            raise _DialectChangedError from None
+        except RowError as error:
+            # The parameters were accepted, and a request that asks for no probabilities has no more to learn.
+            if error.code in ("unreadable_reply", "blocked") and errand.log and errand.shape[0] != "probabilities":
+                channel.settled[errand.shape] = errand.inquiry
+            raise
+        channel.settled[errand.shape] = errand.inquiry
+        if replies and not channel.pin:
+            replies.learn_dialect(channel.key, channel.learned)
+        return outcome
+
+    def _cannot_adapt(self, refusal: ParameterRefusedError) -> RowError | RunStoppedError:
+        if self.channel.pin:
+            return RunStoppedError(f"{refusal}\nA locked run never adapts its settings. Calibrate and lock again.")
+        return RowError(refusal.code, f"{refusal} If the model has changed, run with --fresh to adapt to it.")
+
+    async def _send(self, errand: _Errand[T], *, ask_again_after: tuple[type[RowError], ...]) -> T:
+        try:
+            return await self._session.call(self.channel.limiter, lambda: self._attempt(errand))
+        except ask_again_after:
+            return await self._session.call(self.channel.limiter, lambda: self._attempt(errand))
+
+    async def _attempt(self, errand: _Errand[T]) -> T:
+        budget = self._session.budget
+        most = (self.most_cost(errand.request) or 0.0) if budget else 0.0
+        async with budget.hold(most) if budget else nullcontext():
+            self._session.check_running()
+            try:
+                reply = await self._model.send(errand.request)
+            except RowError as error:
+                if budget and error.code == "timeout":
+                    budget.charge(most)  # The provider may have done the work, and will bill it.
+                raise
+            cost = cost_of(self.channel.spec, reply.usage)
+            if budget:
+                budget.charge(most if cost is None else cost)
+        readable = False
+        try:
+            if (pin := self.channel.pin) and reply.served_model and not self.channel.accepts(reply.served_model):
+                raise RunStoppedError(
+                    f"{self.name} now serves '{reply.served_model}', but the lock pins '{pin.served}'. "
+                    "Run `calibrant calibrate --fresh`, then `calibrant lock`."
+                )
+            outcome = errand.read(reply.body)
+            readable = True
+            return outcome
+        finally:
+            journal = self._session.journal
+            errand.log.append(
+                await journal.record(errand.key, self._account, errand.request, reply, cost, readable=readable)
+            )

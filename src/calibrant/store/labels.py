@@ -1,0 +1,92 @@
+"""Corpus rows, their labels by round, and which groups are held out."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, fields
+
+from sqlalchemy import Connection, delete, func, select, update
+
+from calibrant.core.case import Case
+from calibrant.core.hashing import digest
+from calibrant.core.labels import CorpusRow, Label
+from calibrant.store.database import Database
+from calibrant.store.schema.labels import corpus_rows, holdouts, labels, rounds
+
+
+class Labels:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def rows(self, metric: str) -> list[CorpusRow]:
+        query = select(corpus_rows).where(corpus_rows.c.metric == metric)
+        with self._db.reading() as connection:
+            found = connection.execute(query.order_by(corpus_rows.c.created_at, corpus_rows.c.key))
+            return [CorpusRow(Case(row.row_id, row.fields), row.stratum, row.weight) for row in found]
+
+    def round(self, metric: str) -> int:
+        with self._db.reading() as connection:
+            return _round(connection, metric)
+
+    def labels(self, metric: str) -> list[Label]:
+        """Those of the current round. Earlier rounds are kept, but count for nothing."""
+        query = select(*(labels.c[field.name] for field in fields(Label))).order_by(labels.c.created_at)
+        with self._db.reading() as connection:
+            current = query.where(labels.c.metric == metric, labels.c.round == _round(connection, metric))
+            return [Label(*row) for row in connection.execute(current)]
+
+    def save(
+        self, metric: str, rows: Sequence[CorpusRow] = (), given: Sequence[Label] = (), *, new_round: bool = False
+    ) -> None:
+        """Add or update rows and labels, all or none."""
+        now = time.time()
+        row_values = [
+            {"metric": metric, "key": row.key, "row_id": row.case.id, "stratum": row.stratum, "weight": row.weight}
+            | {"created_at": now + order * 1e-6, "fields": row.case.fields}
+            for order, row in enumerate(rows)
+        ]
+        with self._db.writing() as connection:
+            current = _round(connection, metric) + new_round
+            if new_round:
+                self._db.upsert(connection, rounds, [{"metric": metric, "round": current}])
+            self._db.upsert(connection, corpus_rows, row_values, keep=("created_at",))
+            place = {"metric": metric, "round": current, "created_at": now}
+            values = [place | asdict(label) | {"criterion_key": digest(label.criterion)} for label in given]
+            self._db.upsert(connection, labels, values)
+
+    def retract(self, metric: str, row_key: str, annotator: str) -> None:
+        """Remove one annotator's labels of one row from the current round."""
+        theirs = (labels.c.metric == metric, labels.c.row_key == row_key, labels.c.annotator == annotator)
+        with self._db.writing() as connection:
+            connection.execute(delete(labels).where(*theirs, labels.c.round == _round(connection, metric)))
+
+    def mark_in_a_file(self, metric: str, made_before: float) -> None:
+        exported = (labels.c.metric == metric, labels.c.created_at <= made_before)
+        with self._db.writing() as connection:
+            connection.execute(update(labels).where(*exported), {"in_a_file": True})
+
+    def only_in_the_store(self) -> dict[str, int]:
+        """How many labels of each metric's current round no file holds."""
+        current = select(rounds.c.round).where(rounds.c.metric == labels.c.metric).scalar_subquery()
+        query = select(labels.c.metric, func.count()).where(
+            ~labels.c.in_a_file, labels.c.round == func.coalesce(current, 1)
+        )
+        with self._db.reading() as connection:
+            return dict(connection.execute(query.group_by(labels.c.metric)).all())
+
+    def held_out(self, metric: str, groups: Iterable[str]) -> dict[str, bool]:
+        """The side of each of those groups that has been given one."""
+        query = select(holdouts.c.group_key, holdouts.c.held_out).where(holdouts.c.metric == metric)
+        with self._db.reading() as connection:
+            sides = dict(connection.execute(query).all())
+        return {group: sides[key] for group in groups if (key := digest(group)) in sides}
+
+    def hold_out(self, metric: str, sides: Mapping[str, bool]) -> None:
+        """A group never changes sides."""
+        values = [{"metric": metric, "group_key": digest(group), "held_out": held} for group, held in sides.items()]
+        if values:
+            with self._db.writing() as connection:
+                connection.execute(self._db.insert(holdouts).on_conflict_do_nothing(), values)
+
+
+def _round(connection: Connection, metric: str) -> int:
+    return connection.scalar(select(rounds.c.round).where(rounds.c.metric == metric)) or 1

@@ -1,0 +1,283 @@
+"""Runs, their rows and their results."""
+
+import json
+import secrets
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import and_, bindparam, delete, exists, func, insert, select, update
+
+from calibrant.core.case import Case
+from calibrant.core.errors import UsageError
+from calibrant.core.hashing import digest
+from calibrant.core.result import Result, Status
+from calibrant.core.summary import MetricSummary, Run, RunState
+from calibrant.store.database import Database
+from calibrant.store.results import detail_of, result_from
+from calibrant.store.schema.runs import results, run_rows, runs
+
+_PAGE = 500
+_PAGE_CHARACTERS = 8_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredRow:
+    position: int
+    results: Sequence[Result]
+    """One for each of the run's metrics, in order."""
+    fetched: Mapping[str, Any] | None = None
+    """The fields that the application returned."""
+
+
+@dataclass(frozen=True, slots=True)
+class StoredResult:
+    position: int
+    case: Case
+    result: Result
+
+
+@dataclass(frozen=True)
+class ResultFilter:
+    metric: str | None = None
+    statuses: Sequence[Status] = ()
+    unmet: str | None = None
+    """The text of a criterion that was not met."""
+    row_id: str | None = None
+    position: int | None = None
+    scores: tuple[float, float] | None = None
+
+
+class Runs:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def create(
+        self,
+        name: str,
+        fingerprint: str,
+        definition: Mapping[str, Any],
+        summaries: Sequence[MetricSummary],
+        rows: Iterable[tuple[str, str]],
+    ) -> Run:
+        """Store a run and its rows, each an id and its fields as ASCII JSON."""
+        run_id, now = secrets.token_hex(4), time.time()
+        fresh = {"id": run_id, "name": name, "fingerprint": fingerprint, "state": "loading", "message": ""}
+        counts = {"size": 0, "done": 0, "created_at": now, "updated_at": now}
+        content = {"summaries": [summary.stored() for summary in summaries], "definition": definition}
+        with self._db.writing() as connection:
+            connection.execute(insert(runs), fresh | counts | content)
+        size = 0
+        # Short transactions let another run on this store go on meanwhile.
+        for page in _pages(rows):
+            values = [
+                {"run_id": run_id, "position": position, "row_id": row_id, "fields": fields}
+                for position, (row_id, fields) in enumerate(page, size)
+            ]
+            with self._db.writing() as connection:
+                connection.execute(insert(run_rows), values)
+            size += len(page)
+        self._update(run_id, state="running", size=size)
+        return self.get(run_id)
+
+    def get(self, reference: str) -> Run:
+        """A run by its id, the start of its id, or `latest`."""
+        if reference == "latest":
+            found = self.recent(1)
+        else:
+            found = (
+                self._select(runs.c.id.startswith(reference, autoescape=True), limit=2) if reference.isalnum() else []
+            )
+        if len(found) != 1:
+            problem = "More than one run starts with" if found else "There is no run"
+            raise UsageError(f"{problem} '{reference}'. `calibrant runs` lists them.")
+        return found[0]
+
+    def recent(self, limit: int | None, *, name: str | None = None, offset: int = 0) -> list[Run]:
+        return self._select(*([runs.c.name == name] if name else []), limit=limit, offset=offset)
+
+    def in_state(self, *states: RunState) -> list[Run]:
+        return self._select(runs.c.state.in_(states))
+
+    def latest_with(self, fingerprint: str) -> Run | None:
+        return next(iter(self._select(runs.c.fingerprint == fingerprint, limit=1)), None)
+
+    def older_than(self, moment: float) -> list[str]:
+        with self._db.reading() as connection:
+            return list(connection.scalars(select(runs.c.id).where(runs.c.updated_at < moment)))
+
+    def delete(self, run_id: str) -> None:
+        with self._db.writing() as connection:
+            connection.execute(delete(runs).where(runs.c.id == run_id))
+
+    def reopen(self, run_id: str, definition: Mapping[str, Any]) -> None:
+        """Make a stopped run ready to go on. Its rows in error are tried again."""
+        in_error = select(results.c.position).where(results.c.run_id == run_id, results.c.status == "error")
+        mine = results.c.run_id == run_id
+        with self._db.writing() as connection:
+            connection.execute(delete(results).where(mine, results.c.position.in_(in_error.scalar_subquery())))
+            done = connection.scalar(select(func.count()).where(mine, results.c.metric == 0))
+        self._update(run_id, state="running", message="", done=done, definition=definition)
+
+    def cancel(self, run_id: str) -> None:
+        """Ask whoever works on the run to stop."""
+        with self._db.writing() as connection:
+            connection.execute(
+                update(runs).where(runs.c.id == run_id, runs.c.state == "running"), {"state": "cancelling"}
+            )
+
+    def close(self, run_id: str, summaries: Sequence[MetricSummary], stopped_because: str = "") -> None:
+        stored = [summary.stored() for summary in summaries]
+        self._update(run_id, state="stopped" if stopped_because else "done", message=stopped_because, summaries=stored)
+
+    def record(self, run_id: str, scored: Sequence[ScoredRow]) -> tuple[RunState, int]:
+        """Store results and mark the run as alive. A row's first results stand. Gives the state and rows done."""
+        values = [
+            {
+                "run_id": run_id,
+                "position": row.position,
+                "metric": index,
+                "row_id": result.id,
+                "status": result.status,
+                "score": result.score,
+                "unmet": "".join([_mark(each.text) for each in result.criteria if not each.met]),
+                "detail": detail_of(result),
+            }
+            for row in scored
+            for index, result in enumerate(row.results)
+        ]
+        fetched = [{"at": row.position, "fetched": row.fetched} for row in scored if row.fetched is not None]
+        with self._db.writing() as connection:
+            added = 0
+            if values:
+                inserting = self._db.insert(results).on_conflict_do_nothing()
+                inserted = connection.execute(inserting, values, execution_options={"preserve_rowcount": True})
+                added = inserted.rowcount // len(scored[0].results)
+            if fetched:
+                row = and_(run_rows.c.run_id == run_id, run_rows.c.position == bindparam("at"))
+                connection.execute(update(run_rows).where(row), fetched)
+            progress = update(runs).where(runs.c.id == run_id).values(done=runs.c.done + added, updated_at=time.time())
+            state, done = connection.execute(progress.returning(runs.c.state, runs.c.done)).one()
+        return state, done
+
+    def pending(self, run_id: str, positions: range) -> Iterator[tuple[int, Case]]:
+        """The rows among `positions` that have no results yet, as the dataset gave them."""
+        unscored = ~exists().where(results.c.run_id == run_id, results.c.position == run_rows.c.position)
+        query = select(run_rows.c.position, run_rows.c.row_id, run_rows.c.fields).where(
+            run_rows.c.run_id == run_id, unscored
+        )
+        for position, row_id, fields in self._paged(query, run_rows.c.position, positions):
+            yield position, Case(row_id, json.loads(fields))
+
+    def results(self, run: Run, metric: int | None = None) -> Iterator[Result]:
+        """Every row's results in the data's order. A row that a stopped run never reached is an error."""
+        joined = _SAME_ROW if metric is None else and_(_SAME_ROW, results.c.metric == metric)
+        query = (
+            select(run_rows.c.row_id, results.c.metric, results.c.status, results.c.score, results.c.detail)
+            .outerjoin_from(run_rows, results, joined)
+            .where(run_rows.c.run_id == run.id)
+            .order_by(run_rows.c.position, results.c.metric)
+        )
+        for row_id, index, status, score, detail in self._paged(query, run_rows.c.position, range(run.size)):
+            if index is not None:
+                summary = run.summaries[index]
+                yield result_from(row_id, summary.name, summary.contract, status, score, detail)
+                continue
+            reason = f"The run stopped before this row. {run.message}".strip()
+            for summary in run.summaries if metric is None else [run.summaries[metric]]:
+                yield Result(
+                    id=row_id,
+                    metric=summary.name,
+                    contract=summary.contract,
+                    status="error",
+                    reason=reason,
+                    error="not_reached",
+                )
+
+    def cases(self, run: Run) -> Iterator[Case]:
+        """Every row, with what the application returned for it."""
+        query = select(run_rows.c.row_id, run_rows.c.fields, run_rows.c.fetched).where(run_rows.c.run_id == run.id)
+        return (_case(*row) for row in self._paged(query, run_rows.c.position, range(run.size)))
+
+    def find(self, run: Run, wanted: ResultFilter, *, limit: int, offset: int = 0) -> list[StoredResult]:
+        """One page of stored results, with their rows."""
+        conditions = [results.c.run_id == run.id]
+        if wanted.metric is not None:
+            names = [summary.name for summary in run.summaries]
+            conditions.append(results.c.metric == (names.index(wanted.metric) if wanted.metric in names else -1))
+        if wanted.statuses:
+            conditions.append(results.c.status.in_(wanted.statuses))
+        if wanted.unmet is not None:
+            conditions.append(results.c.unmet.contains(_mark(wanted.unmet)))
+        if wanted.row_id is not None:
+            conditions.append(results.c.row_id == wanted.row_id)
+        if wanted.position is not None:
+            conditions.append(results.c.position == wanted.position)
+        if wanted.scores is not None:
+            conditions.append(results.c.score.between(*wanted.scores))
+        page = select(results).where(*conditions).order_by(results.c.position, results.c.metric)
+        found = page.limit(limit).offset(offset).subquery()
+        query = (
+            select(found, run_rows.c.fields, run_rows.c.fetched)
+            .join(run_rows, and_(run_rows.c.run_id == run.id, run_rows.c.position == found.c.position))
+            .order_by(found.c.position, found.c.metric)
+        )
+        with self._db.reading() as connection:
+            rows = connection.execute(query).all()
+        stored = []
+        for row in rows:
+            summary = run.summaries[row.metric]
+            result = result_from(row.row_id, summary.name, summary.contract, row.status, row.score, row.detail)
+            stored.append(StoredResult(row.position, _case(row.row_id, row.fields, row.fetched), result))
+        return stored
+
+    def _paged(self, query: Any, position: Any, positions: range) -> Iterator[Any]:
+        """Read in pages, so that no cursor stays open while the caller writes."""
+        page = query.where(position >= bindparam("first"), position < bindparam("past")).order_by(position)
+        for first in range(positions.start, positions.stop, _PAGE):
+            with self._db.reading() as connection:
+                rows = connection.execute(page, {"first": first, "past": min(first + _PAGE, positions.stop)}).all()
+            yield from rows
+
+    def _select(self, *conditions: Any, limit: int | None = None, offset: int = 0) -> list[Run]:
+        query = select(runs).where(runs.c.state != "loading", *conditions).order_by(runs.c.created_at.desc())
+        with self._db.reading() as connection:
+            rows = connection.execute(query.limit(limit).offset(offset)).mappings().all()
+        return [
+            Run(
+                **{key: value for key, value in row.items() if key not in ("fingerprint", "summaries")},
+                summaries=tuple(map(MetricSummary.from_stored, row["summaries"])),
+            )
+            for row in rows
+        ]
+
+    def _update(self, run_id: str, **values: Any) -> None:
+        with self._db.writing() as connection:
+            connection.execute(update(runs).where(runs.c.id == run_id), values | {"updated_at": time.time()})
+
+
+_SAME_ROW = and_(results.c.run_id == run_rows.c.run_id, results.c.position == run_rows.c.position)
+
+
+@lru_cache(maxsize=4096)
+def _mark(criterion: str) -> str:
+    return f"{digest(criterion, 8)},"
+
+
+def _case(row_id: str, fields: str, fetched: Mapping[str, Any] | None) -> Case:
+    return Case(row_id, {**json.loads(fields), **(fetched or {})})
+
+
+def _pages(rows: Iterable[tuple[str, str]]) -> Iterator[list[tuple[str, str]]]:
+    page: list[tuple[str, str]] = []
+    characters = 0
+    for row in rows:
+        page.append(row)
+        characters += len(row[1])
+        if len(page) >= 4 * _PAGE or characters > _PAGE_CHARACTERS:
+            yield page
+            page, characters = [], 0
+    if page:
+        yield page

@@ -1,0 +1,16 @@
+"""The store's parts, over one database."""
+
+from calibrant.store.calibrations import Calibrations
+from calibrant.store.database import Database
+from calibrant.store.labels import Labels
+from calibrant.store.replies import Replies
+from calibrant.store.runs import Runs
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.runs = Runs(database)
+        self.replies = Replies(database)
+        self.labels = Labels(database)
+        self.calibrations = Calibrations(database)
