@@ -1,0 +1,1 @@
+"""Measuring a metric against people, and pinning what was measured."""

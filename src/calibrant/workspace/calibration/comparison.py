@@ -1,0 +1,218 @@
+"""Setting judges' results beside people's labels."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+from calibrant.core.labels import ADJUDICATED, CorpusRow
+from calibrant.core.metric import VERDICTS, Metric
+from calibrant.core.result import Result
+from calibrant.files.reports.calibration import CalibrationReport, Disagreement, JudgeReport, Pair, Part
+from calibrant.files.reports.formats import explained
+from calibrant.stats.agreement import weighted_kappa
+from calibrant.stats.annotators import annotator_agreement
+from calibrant.stats.bands import MIN_ALPHA
+from calibrant.stats.calibration import Calibration, calibrate_judge
+from calibrant.stats.corpus import LabelledRow, human_label
+from calibrant.stats.scale import Scale
+from calibrant.stats.stability import SwappedJudge, rubric_travels
+from calibrant.workspace.calibration.corpus import Corpus, Votes, span_of
+
+_DISAGREEMENTS = 10
+_EXCERPT = 600
+_FAMILIES = {"gpt": r"gpt|davinci|^o\d", "claude": "claude", "gemini": "gemini|gemma"}
+
+
+@dataclass(frozen=True)
+class Exam:
+    """The labelled rows that every judge sits."""
+
+    corpus: Corpus
+    rows: Sequence[CorpusRow]
+    votes: Mapping[str, Votes]
+    held_out: Mapping[str, bool]
+    scale: Scale
+
+    def labelled(self, results: Sequence[Result | None], metric: Metric | None) -> list[LabelledRow]:
+        """`results` go with `rows`. None is a row that a recorded judge never saw."""
+        labelled = []
+        for row, result in zip(self.rows, results, strict=True):
+            votes, adjudicated = _split(self.votes[row.key])
+            score = result.score if result else None
+            entry = LabelledRow(score, votes, row.group, self.held_out[row.group], adjudicated, weight=row.weight)
+            if metric and result and score is not None:
+                entry = replace(
+                    entry,
+                    passed=result.passed,
+                    # With no judge, a measuring check's value is the score that cuts apply to.
+                    decided_by_judge=metric.base == "checks" or (result.decided_by or "").startswith("judge"),
+                    under_floor=_under_floor(result, metric),
+                )
+            labelled.append(entry)
+        return labelled
+
+
+def _split(votes: Votes) -> tuple[Votes, int | None]:
+    return {name: label for name, label in votes.items() if name != ADJUDICATED}, votes.get(ADJUDICATED)
+
+
+def _under_floor(result: Result, metric: Metric) -> bool:
+    if not result.passed and (result.score or 0) >= metric.threshold:
+        return True
+    floors = metric.floors
+    return any(VERDICTS.index(each.verdict) < VERDICTS.index(floors[each.text]) for each in result.criteria)
+
+
+def judge_report(name: str, exam: Exam, results: Sequence[Result | None], metric: Metric | None) -> JudgeReport:
+    rows = exam.labelled(results, metric)
+    errors = sum(1 for result in results if result and result.status == "error")
+    cuts = metric.cuts if metric else None
+    figures = calibrate_judge(rows, exam.scale, cuts=cuts, cuts_were_fitted=bool(cuts), errors=errors)
+    compared = [
+        _Compared(row, result, labelled, label)
+        for row, result, labelled, label in zip(exam.rows, results, rows, figures.judge_labels, strict=True)
+        if result and label is not None
+    ]
+    return JudgeReport(
+        name,
+        figures,
+        _advice(figures, has_metric=metric is not None),
+        errors,
+        contract=next((result.contract for result in results if result), ""),
+        stages=_parts(compared, [each.result.decided_by or "" for each in compared], exam.scale) if metric else (),
+        strata=_parts(compared, [each.row.stratum for each in compared], exam.scale),
+        criteria=_criteria(exam.corpus, compared, metric) if metric else (),
+        disagreements=_worst(compared, exam.scale),
+    )
+
+
+@dataclass(frozen=True)
+class _Compared:
+    row: CorpusRow
+    result: Result
+    labelled: LabelledRow
+    judge: int
+
+    @property
+    def human(self) -> int:
+        assert self.labelled.human is not None
+        return self.labelled.human
+
+    def is_wrong(self, scale: Scale) -> bool:
+        passed = self.judge >= scale.pass_label and not self.labelled.under_floor
+        return passed != (self.human >= scale.pass_label)
+
+
+def _parts(compared: Sequence[_Compared], names: Sequence[str], scale: Scale) -> tuple[Part, ...]:
+    groups: dict[str, list[_Compared]] = {}
+    for name, each in zip(names, compared, strict=True):
+        groups.setdefault(name, []).append(each)
+    return tuple(
+        Part(
+            name,
+            len(rows),
+            weighted_kappa([e.human for e in rows], [e.judge for e in rows]),
+            sum(e.is_wrong(scale) for e in rows),
+        )
+        for name, rows in sorted(groups.items())
+        if name
+    )
+
+
+def _criteria(corpus: Corpus, compared: Sequence[_Compared], metric: Metric) -> tuple[Part, ...]:
+    parts = []
+    for criterion in metric.verdict_criteria:
+        if not (votes := corpus.votes(criterion.text)):
+            continue
+        binary = span_of(corpus.values(criterion.text)) == (0, 1)
+        pairs = [
+            (
+                human_label(_split(given)[0].values(), given.get(ADJUDICATED)) or 0,
+                int(verdict.met) if binary else VERDICTS.index(verdict.verdict) + 1,
+            )
+            for each in compared
+            if (given := votes.get(each.row.key))
+            for verdict in each.result.criteria
+            if verdict.text == criterion.text
+        ]
+        met_from = 1 if binary else VERDICTS.index("partial") + 1
+        kappa = weighted_kappa([human for human, _ in pairs], [judge for _, judge in pairs])
+        wrong = sum((human >= met_from) != (judge >= met_from) for human, judge in pairs)
+        alpha = annotator_agreement(_split(given)[0] for given in votes.values()).alpha.value
+        parts.append(Part(criterion.text, len(pairs), kappa, wrong, alpha))
+    return tuple(parts)
+
+
+def _worst(compared: Sequence[_Compared], scale: Scale) -> tuple[Disagreement, ...]:
+    def distance(each: _Compared) -> tuple[int, float]:
+        ideal = (each.human - scale.low) / (scale.high - scale.low)
+        return abs(each.human - each.judge), abs(ideal - (each.result.score or 0))
+
+    differing = [each for each in compared if each.human != each.judge and not each.labelled.held_out]
+    return tuple(
+        Disagreement(
+            each.row.case.id,
+            each.row.case.text("input")[:_EXCERPT],
+            each.row.case.text("actual_output")[:_EXCERPT],
+            each.human,
+            each.judge,
+            each.result.score or 0.0,
+            explanation_of(each.result),
+        )
+        for each in sorted(differing, key=distance, reverse=True)[:_DISAGREEMENTS]
+    )
+
+
+def explanation_of(result: Result) -> str:
+    return explained(result).partition("\n")[2] if result.criteria else result.reason
+
+
+def _advice(figures: Calibration, *, has_metric: bool) -> str:
+    alpha, kappa, fitted = figures.annotators.alpha.value, figures.kappa.value, figures.kappa_fitted.value
+    if alpha is not None and alpha < MIN_ALPHA:
+        return "Go through the rows where the annotators differ, anchor each point to a behaviour, and label again."
+    if figures.better_cuts and kappa is not None and fitted is not None and fitted > kappa:
+        how = "Apply them with `--apply`." if has_metric else "Write the rubric as a metric to apply them."
+        return f"Fitted cuts would lift kappa from {kappa:.2f} to {fitted:.2f}. {how}"
+    if figures.band != "none":
+        return "Try the rubric on another family's judge with `calibrant stability`, then pin it with `calibrant lock`."
+    if figures.more_labels:
+        return f"Label about {figures.more_labels:,} more rows, with two annotators each."
+    if kappa is None:
+        return "Label both good and bad rows, and see that the judge can score them."
+    return "Read the disagreements. Sharpen the rubric where the judge misreads it, or try a stronger judge."
+
+
+def family_of(judge: str) -> str:
+    model = judge.rpartition("/")[2].lower()
+    known = next((family for family, pattern in _FAMILIES.items() if re.search(pattern, model)), None)
+    return known or re.split(r"[\W\d_]", model)[0] or model
+
+
+def calibration_report(
+    metric: str, exam: Exam, judges: Sequence[JudgeReport], notes: Sequence[str] = ()
+) -> CalibrationReport:
+    report = CalibrationReport(
+        metric,
+        exam.scale,
+        len(exam.rows),
+        exam.corpus.model_labelled,
+        judges[0].figures.annotators,
+        tuple(judges),
+        notes=tuple(notes),
+    )
+    if len(judges) < 2:
+        return report
+    swapped = [
+        SwappedJudge(each.name, family_of(each.name), each.figures.kappa.value, each.figures.kappa_fitted.value)
+        for each in judges
+    ]
+    pairs = []
+    for first, second in combinations(judges, 2):
+        labels = zip(first.figures.judge_labels, second.figures.judge_labels, strict=True)
+        both = [(one, other) for one, other in labels if one is not None and other is not None]
+        pairs.append(
+            Pair(first.name, second.name, weighted_kappa([one for one, _ in both], [other for _, other in both]))
+        )
+    return replace(report, travel=rubric_travels(swapped), pairs=tuple(pairs))

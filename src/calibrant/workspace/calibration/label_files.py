@@ -1,0 +1,160 @@
+"""Reading a label file into a corpus: each label tied to its text, its criterion and its annotator."""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from calibrant.core.case import STANDARD_FIELDS, Case, as_text
+from calibrant.core.errors import UsageError, did_you_mean
+from calibrant.core.labels import ADJUDICATED, CorpusRow, Label, label_number, tidy_label
+from calibrant.core.metric import Metric
+from calibrant.core.notices import notices
+from calibrant.files.datasets import Reading, read_dataset, structured
+from calibrant.files.labels import ABOUT_ROWS, UNNAMED, Mark, pick_dimension, read_marks
+from calibrant.files.tables import fold
+from calibrant.files.text import shown
+from calibrant.workspace.calibration.corpus import Corpus
+
+
+def corpus_from_file(
+    path: Any,
+    *,
+    metric: Metric | None = None,
+    key: str = "",
+    data: object = None,
+    stored_rows: Sequence[CorpusRow] = (),
+    dimension: str | None = None,
+    reading: Reading | None = None,
+    annotator: str | None = None,
+    by_model: bool = False,
+) -> Corpus:
+    """Read labels and tie each to its text: the file's own, else that in `data`, else a stored row's."""
+    reading = reading or Reading()
+    source = shown(Path(path)) if isinstance(path, str | os.PathLike) else "The labels"
+    one_file = data is None or data is path or (isinstance(data, Path) and data == path)
+    wanted = (*ABOUT_ROWS, *(metric.judged_fields + metric.checked_fields if metric else ()))
+    cases = {case.id: case for case in read_dataset(data, reading, wanted=wanted)} if data is not None else {}
+    columns = {
+        *wanted,
+        *(name for case in (*cases.values(), *(row.case for row in stored_rows)) for name in case.fields),
+    }
+    # With `data`, the options for reading are about that file, unless one file holds both.
+    marks = read_marks(path, reading if one_file else Reading(), data_columns=wanted if one_file and cases else columns)
+    criteria = [criterion.text for criterion in metric.verdict_criteria] if metric else []
+    chosen = _of_one_dimension(marks, criteria, dimension, {key, metric.name} if metric else (), source)
+
+    stored: dict[str, list[CorpusRow]] = {}
+    for each in stored_rows:
+        stored.setdefault(each.case.id, []).append(each)
+    rows: dict[str, CorpusRow] = {}
+    labels: dict[tuple[str, str, str], tuple[Label, Mark]] = {}
+    spellings: dict[str, str] = {ADJUDICATED: ADJUDICATED}
+    sides: dict[str, bool] = {}
+    textless: list[Mark] = []
+    for mark, criterion in chosen:
+        row = _row_of(mark, cases, stored.get(mark.row_id, []), needs_text=metric is not None or bool(cases))
+        if row is None:
+            textless.append(mark)
+            continue
+        row = rows.setdefault(row.key, row)
+        if side := tidy_label(as_text(mark.row.get("held_out"))):
+            sides[row.group] = label_number(side) == 1
+        name = annotator if annotator and mark.annotator == UNNAMED else mark.annotator
+        version = mark.rubric_version or (metric.rubric_version if metric else "")
+        label = Label(
+            row.key,
+            spellings.setdefault(name.casefold(), name),
+            mark.value,
+            criterion,
+            version,
+            by_model or mark.by_model,
+            True,
+        )
+        first, first_mark = labels.setdefault(label.slot, (label, mark))
+        if label_number(first.value) != label_number(label.value):
+            raise UsageError(
+                f"{mark.where}: {name} already gave '{mark.row_id}' the label {first.value} ({first_mark.where}). "
+                "Keep one, or name each label's annotator."
+            )
+    if textless and (not labels or not cases):
+        raise UsageError(
+            f"{textless[0].where}: no row has the id '{textless[0].row_id}'. A label belongs to a text: "
+            "pass the rows that were labelled with `--data`."
+        )
+    if not labels:
+        raise UsageError(f"{source} has no labels filled in.")
+    if textless:
+        notices.warning(
+            "%d labels are left out: the data has no row with their id, such as '%s'.",
+            len(textless),
+            textless[0].row_id,
+        )
+    return Corpus(list(rows.values()), [label for label, _ in labels.values()], sides, {mark.value for mark in marks})
+
+
+def _row_of(mark: Mark, cases: dict[str, Case], same_id: Sequence[CorpusRow], *, needs_text: bool) -> CorpusRow | None:
+    if {"input", "actual_output"} <= mark.row.keys():
+        row = corpus_row(Case(mark.row_id, structured(dict(mark.row), mark.where)), mark.where)
+    elif mark.row_id in cases:
+        row = corpus_row(cases[mark.row_id], f"Row '{mark.row_id}'")
+    elif len(same_id) > 1:
+        raise UsageError(
+            f"{mark.where}: the corpus has several texts with the id '{mark.row_id}'. Pass `--data` to say which."
+        )
+    elif same_id or needs_text:
+        return next(iter(same_id), None)
+    else:
+        row = corpus_row(Case(mark.row_id, mark.row), mark.where)
+    # A sheet that has lost columns on its way round the annotators is still about the stored row.
+    alike = (
+        each
+        for each in same_id
+        if all(
+            each.case.text(name).split() == row.case.text(name).split()
+            for name in row.case.fields
+            if name in STANDARD_FIELDS
+        )
+    )
+    return next(alike, row)
+
+
+def corpus_row(case: Case, where: str) -> CorpusRow:
+    """Columns about the sampling become the row's attributes."""
+    weight = case.text("sampling_weight").strip().replace(",", ".")
+    if weight and not (re.fullmatch(r"\d+(\.\d*)?", weight) and float(weight) > 0):
+        raise UsageError(f"{where}: the sampling weight '{weight}' is not a number above 0.")
+    fields = {name: value for name, value in case.fields.items() if name not in ("id", "held_out", "sampling_weight")}
+    return CorpusRow(Case(case.id, fields), case.text("stratum").strip(), float(weight or 1))
+
+
+def _of_one_dimension(
+    marks: Sequence[Mark], criteria: Sequence[str], dimension: str | None, own_names: Collection[str], source: str
+) -> list[tuple[Mark, str]]:
+    """The marks that are about this metric, each with its criterion's text, or nothing for the whole."""
+    by_name = {
+        fold(name).rstrip("."): text
+        for number, text in enumerate(criteria, 1)
+        for name in (text, str(number), f"criterion {number}", f"c{number}")
+    }
+
+    def criterion_named(name: str) -> str | None:
+        return by_name.get(fold(name).rstrip("."))
+
+    dimensions = {mark.dimension for mark in marks if not criterion_named(mark.dimension)}
+    own = next((name for name in dimensions if fold(name) in {"overall", *map(fold, own_names)}), None)
+    chosen = fold(pick_dimension(dimensions, dimension or own, source))
+    selected = []
+    for mark in marks:
+        if criterion := criterion_named(mark.dimension):
+            selected.append((mark, criterion))
+        elif fold(mark.dimension) in (chosen, ""):
+            criterion = criterion_named(mark.criterion)
+            # An exported label may be about a criterion that has since been reworded.
+            if mark.criterion and not criterion and not mark.rubric_version:
+                raise UsageError(
+                    f"{mark.where}: the metric has no criterion '{mark.criterion}'. {did_you_mean(mark.criterion, criteria)}"
+                )
+            selected.append((mark, criterion or mark.criterion))
+    return selected
