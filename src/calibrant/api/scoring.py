@@ -1,0 +1,80 @@
+"""Scoring one case."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from calibrant.api.runtime import JudgeLike, MetricLike, judge_spec, named_metric, runtime
+from calibrant.core.case import Case
+from calibrant.core.errors import UsageError
+from calibrant.core.result import Result
+from calibrant.files.datasets import read_dataset
+from calibrant.files.reports.formats import explained
+from calibrant.runs.bench import Bench
+from calibrant.runs.job import Job
+from calibrant.runs.journal import Journal
+from calibrant.runs.session import Session
+from calibrant.scoring.grade import Explain
+from calibrant.workspace.authoring import likely_typos
+
+CaseLike = Case | Mapping[str, Any] | None
+
+
+def score(
+    metric: MetricLike, case: CaseLike = None, *, judge: JudgeLike = None, explain: Explain = "failing", **fields: Any
+) -> Result:
+    """Score one case, given as a mapping or as keywords. Inside a workspace, replies are journalled.
+
+    A row that cannot be judged is a result with status `error`. A bad definition, a bad key or an
+    exhausted quota raises `CalibrantError`.
+    """
+    return runtime().wait(_score(metric, case, judge, explain, fields))
+
+
+async def ascore(
+    metric: MetricLike, case: CaseLike = None, *, judge: JudgeLike = None, explain: Explain = "failing", **fields: Any
+) -> Result:
+    """`score`, without blocking the running event loop."""
+    return await asyncio.wrap_future(runtime().submit(_score(metric, case, judge, explain, fields)))
+
+
+def assert_passes(metric: MetricLike, case: CaseLike = None, *, judge: JudgeLike = None, **fields: Any) -> Result:
+    """Raise `AssertionError`, with the verdicts and explanations, unless the case passes."""
+    __tracebackhide__ = True
+    return _passing(score(metric, case, judge=judge, **fields))
+
+
+async def aassert_passes(
+    metric: MetricLike, case: CaseLike = None, *, judge: JudgeLike = None, **fields: Any
+) -> Result:
+    """`assert_passes`, without blocking the running event loop."""
+    __tracebackhide__ = True
+    return _passing(await ascore(metric, case, judge=judge, **fields))
+
+
+def _passing(result: Result) -> Result:
+    __tracebackhide__ = True
+    if not result.passed:
+        raise AssertionError(explained(result))
+    return result
+
+
+async def _score(
+    given: MetricLike, case: CaseLike, judge: JudgeLike, explain: Explain, fields: Mapping[str, Any]
+) -> Result:
+    workspace = runtime().workspace()
+    metric, preset = named_metric(workspace, given)
+    row = {**({"id": case.id, **case.fields} if isinstance(case, Case) else case or {}), **fields}
+    [checked] = read_dataset([row], wanted=(*metric.judged_fields, *metric.checked_fields))
+    if typos := likely_typos(metric, checked.fields):
+        raise UsageError("\n".join(map(str, typos)))
+    assignment = workspace.assign(metric, preset, chosen=judge_spec(workspace, judge))
+    journal = Journal(workspace.store.replies if workspace.is_initialised else None, "library")
+    bench = Bench(
+        Job(name=metric.name, assignments=(assignment,), explain=explain),
+        runtime().channels(workspace),
+        Session(journal),
+    )
+    bench.check_ready()
+    [[result]] = await bench.score_now([checked])
+    return result

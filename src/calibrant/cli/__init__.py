@@ -1,0 +1,64 @@
+"""The command line: parse, call a use case, display. Commands import what they need when they run."""
+
+import logging
+import sys
+
+import typer
+
+from calibrant.cli import authoring, calibrate, history, labels, run, start
+from calibrant.cli.options import BAD_USAGE, INCOMPLETE, INTERRUPTED
+from calibrant.core.errors import CalibrantError, UsageError
+from calibrant.core.notices import notices
+
+app = typer.Typer(
+    name="calibrant",
+    help="Custom LLM-judge metrics, calibrated against people and pinned.",
+    epilog="Exit status: 0 done and gate met, 1 gate not met, 2 bad usage or definition, 3 incomplete.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for module in (start, run, authoring, history, labels, calibrate):
+    app.add_typer(module.commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"calibrant {version('calibrant')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Print the version."
+    ),
+) -> None:
+    pass
+
+
+class _NoticeHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from calibrant.cli.terminal import warn
+
+        warn(record.getMessage())
+
+
+def main(arguments: list[str] | None = None) -> None:
+    handler = _NoticeHandler()
+    notices.addHandler(handler)
+    notices.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="calibrant")
+    except CalibrantError as error:
+        from calibrant.cli.terminal import complain
+
+        complain(f"Error: {error}")
+        sys.exit(BAD_USAGE if isinstance(error, UsageError) else INCOMPLETE)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    finally:
+        notices.removeHandler(handler)

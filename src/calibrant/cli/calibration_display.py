@@ -1,0 +1,106 @@
+"""A calibration in the terminal."""
+
+from calibrant.cli.terminal import say, table
+from calibrant.files.reports.calibration import CalibrationReport, JudgeReport
+from calibrant.files.reports.formats import count, figure, number, percent
+from calibrant.stats.escalation import EscalationFit
+
+_DISAGREEMENTS = 5
+
+
+def show_calibration(report: CalibrationReport) -> None:
+    annotators, scale = report.annotators, report.scale
+    made = ", model-labelled" * report.model_labelled
+    say(
+        (report.metric or "Recorded scores", "bold"),
+        f"  {count(report.rows, 'row')} on a scale of {scale}, passing from {scale.pass_label}{made}",
+    )
+    agreement = f"alpha {figure(annotators.alpha)}, weighted kappa {figure(annotators.kappa)}, on {count(annotators.rows, 'row')}"
+    say(("Annotators: ", "bold"), annotators.alpha.note or agreement)
+    for judge in report.judges:
+        _show_judge(report, judge)
+    if report.travel:
+        say()
+        rows = (
+            (each.name, figure(each.figures.kappa), figure(each.figures.kappa_fitted), report.band_of(each))
+            for each in report.judges
+        )
+        table(("Judge", "kappa as is", "refitted", "band"), rows, indent=0)
+        say()
+        table(
+            ("Judge", "against", "kappa"),
+            ((pair.first, pair.second, figure(pair.kappa)) for pair in report.pairs),
+            indent=0,
+        )
+        say((report.travel.why, "bold"))
+    for note in report.notes:
+        say((note, "yellow"))
+
+
+def _show_judge(report: CalibrationReport, judge: JudgeReport) -> None:
+    figures, labels = judge.figures, report.scale.labels
+    say()
+    say((judge.name, "bold"), (f"  {count(figures.n, 'row')}, {count(judge.errors, 'error')}", "dim"))
+    table(("", "", ""), [((title, "dim"), *texts) for title, *texts in judge.headlines()])
+    say()
+    rows = ((f"people {label}", *map(str, row)) for label, row in zip(labels, figures.confusion, strict=True))
+    table(("", *(f"judge {label}" for label in labels)), rows)
+    for title, parts in judge.breakdowns():
+        say()
+        table(
+            (title, "rows", "share", "wrong", "kappa"),
+            (
+                (each.name, f"{each.n:,}", percent(each.n / figures.n), f"{each.wrong:,}", figure(each.kappa))
+                for each in parts
+            ),
+        )
+    if judge.escalation:
+        _show_escalation(judge.escalation)
+    if judge.probes:
+        say()
+        table(
+            ("Probe", "rows", "shift in score", "movement", "rows flipped", ""),
+            (
+                (
+                    name,
+                    str(each.n),
+                    figure(each.shift),
+                    figure(each.movement),
+                    figure(each.flipped, as_percent=True),
+                    ("biased" * each.is_biased, "red"),
+                )
+                for name, each in judge.probes
+            ),
+        )
+    if judge.disagreements and len(report.judges) == 1:
+        say(("\n  Worst disagreements", "dim"))
+        for each in judge.disagreements[:_DISAGREEMENTS]:
+            say(
+                f"  {each.id}: people {each.human}, judge {each.judge} (score {number(each.score)})  ",
+                (" ".join(each.output.split())[:120], "dim"),
+            )
+            if each.explanation:
+                say("    " + each.explanation.strip().replace("\n", "\n  "))
+    say()
+    say((f"  Band: {report.band_of(judge)}. ", "bold red" if figures.band == "none" else "bold green"), figures.why)
+    say(("  Next: ", "bold"), judge.advice)
+
+
+def _show_escalation(fit: EscalationFit) -> None:
+    say(
+        f"\n  Escalation, cross-validated. The cheap judge alone: {figure(fit.kappa_cheap)}. The strong one: {figure(fit.kappa_strong)}."
+    )
+    points = sorted({point.budget: point for point in (*fit.curve, fit.chosen)}.items())
+    table(
+        ("Budget", "escalated", "kappa", "bounds", ""),
+        (
+            (
+                percent(budget),
+                percent(point.strong_share),
+                figure(point.kappa),
+                f"{point.bounds[0]:g} to {point.bounds[1]:g}" if point.bounds else "never",
+                "← chosen" * (point is fit.chosen),
+            )
+            for budget, point in points
+        ),
+    )

@@ -1,0 +1,131 @@
+"""`runs`, `show`, `compare` and `prune`."""
+
+from typing import Annotated
+
+import typer
+
+from calibrant.cli import options as shared
+
+commands = typer.Typer()
+
+
+@commands.command()
+def runs(
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")] = 20, as_json: shared.Json = False
+) -> None:
+    """List the stored runs, newest first."""
+    from datetime import datetime
+
+    from calibrant.cli.terminal import say, say_json, table
+    from calibrant.files.reports.formats import percent
+    from calibrant.workspace.reporting import is_abandoned
+
+    with shared.current_workspace() as workspace:
+        found = workspace.store.runs.recent(limit) if workspace.has_store else []
+    listed = [
+        {
+            "run": run.id,
+            "started": datetime.fromtimestamp(run.created_at).astimezone().isoformat(" ", "seconds"),
+            "name": run.name,
+            "state": "interrupted" if is_abandoned(run) else run.state,
+            "rows": run.size,
+            "pass_rates": {summary.name: summary.pass_rate for summary in run.summaries if summary.rows},
+        }
+        for run in found
+    ]
+    if as_json:
+        say_json(listed)
+    elif not found:
+        say("There are no runs yet.")
+    else:
+        rates = [
+            ", ".join(f"{each.name} {percent(each.pass_rate)}" for each in run.summaries if each.rows) for run in found
+        ]
+        rows = (
+            (run.id, str(line["started"])[:16], run.name, str(line["state"]), f"{run.size:,}", rate)
+            for run, line, rate in zip(found, listed, rates, strict=True)
+        )
+        table(("Run", "started", "name", "state", "rows", "pass rates"), rows, indent=0)
+
+
+@commands.command()
+def show(
+    run_id: shared.RunId = "latest",
+    row: Annotated[str | None, typer.Option(metavar="ID", help="Only this row, whatever its status.")] = None,
+    metric: Annotated[str | None, typer.Option(metavar="NAME", help="Only this metric.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Passing rows too.")] = False,
+    log: Annotated[bool, typer.Option(help="Show the exact requests, the raw replies and the arithmetic.")] = True,
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many results to show.")] = 20,
+    by: shared.By = None,
+    out: shared.Out = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Show a run's summary, and each row that did not pass."""
+    from dataclasses import asdict, replace
+
+    from calibrant.cli import run_display, terminal
+    from calibrant.cli.run import check_outputs
+    from calibrant.core.errors import UsageError, did_you_mean
+    from calibrant.files.reports.exports import export
+    from calibrant.store.runs import ResultFilter
+    from calibrant.workspace import reporting
+
+    check_outputs(out or ())
+    with shared.current_workspace() as workspace:
+        run = workspace.store.runs.get(run_id)
+        if metric is not None and metric not in (names := [summary.name for summary in run.summaries]):
+            raise UsageError(f"The run has no metric '{metric}'. {did_you_mean(metric, names)}")
+        wanted = ResultFilter(metric, () if everything or row else ("fail", "error", "skipped"), row_id=row)
+        found = workspace.store.runs.find(run, wanted, limit=limit + 1)
+        if row and not found:
+            raise UsageError(f"The run {run.id} has no result for the row '{row}'.")
+        shown = [replace(each, result=reporting.with_log(workspace, each.result)) for each in found[:limit]]
+        report = reporting.report(workspace, run, by=by or ())
+        for path in out or ():
+            export(reporting.exportable(workspace, report), path)
+    if as_json:
+        results = [{**asdict(each.result), "fields": each.case.fields} for each in shown]
+        terminal.say_json(report.as_dict() | {"definition": run.definition, "results": results})
+        return
+    run_display.show_report(report)
+    for stored in shown:
+        run_display.show_row(stored, with_log=log)
+    if len(found) > limit:
+        terminal.say(("\nThere are more. Raise --limit, or write them all with --out.", "dim"))
+
+
+@commands.command()
+def compare(
+    before: Annotated[str, typer.Argument(metavar="A", help="The earlier run: an id or a results file.")],
+    after: Annotated[str, typer.Argument(metavar="B", help="The later one.")],
+    as_json: shared.Json = False,
+) -> None:
+    """Pair two runs' rows by id, list those that flipped, and test whether the change is more than noise."""
+    from calibrant.cli.run_display import show_change
+    from calibrant.cli.terminal import say_json
+    from calibrant.workspace import reporting
+
+    with shared.current_workspace() as workspace:
+        baseline = reporting.load_baseline(workspace, before)
+        changes = reporting.compare(baseline, reporting.results_at(workspace, after))
+    if as_json:
+        say_json({"metrics": {change.metric: change.as_dict() for change in changes}})
+    else:
+        for change in changes:
+            show_change(change, change.metric)
+    if not any(change.paired for change in changes):
+        raise typer.Exit(shared.INCOMPLETE)
+    raise typer.Exit(shared.GATE_NOT_MET if any(change.regressed for change in changes) else 0)
+
+
+@commands.command()
+def prune(
+    older_than: Annotated[float, typer.Option(min=0, metavar="DAYS", help="The age from which to delete.")] = 90,
+) -> None:
+    """Delete old runs and stored replies. Labels, their rows and calibrations stay."""
+    from calibrant.cli.terminal import say
+    from calibrant.workspace import reporting
+
+    with shared.current_workspace() as workspace:
+        old_runs, replies = reporting.prune(workspace, older_than)
+    say(f"Deleted {old_runs:,} runs and {replies:,} replies older than {older_than:g} days.")

@@ -1,0 +1,126 @@
+"""`labels sample`, `labels import` and `labels export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from calibrant.cli import options as shared
+from calibrant.core.errors import UsageError
+
+commands = typer.Typer()
+labels = typer.Typer(help="Build a metric's calibration corpus.", no_args_is_help=True)
+commands.add_typer(labels, name="labels")
+
+
+@labels.command()
+def sample(
+    name: shared.MetricName,
+    data: shared.Data = None,
+    run: Annotated[
+        str | None, typer.Option("--run", metavar="RUN", help="Draw from this run instead of --data.")
+    ] = None,
+    size: Annotated[int, typer.Option(min=50, max=200, metavar="N", help="How many rows to pick.")] = 100,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Stratify by a column. A run's default: what failed, and the score."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a blank sheet for annotators.")] = None,
+    column: shared.Column = None,
+    encoding: shared.Encoding = None,
+    sheet: shared.Sheet = None,
+) -> None:
+    """Pick rows to label, and record each one's sampling weight."""
+    from collections import Counter
+
+    from calibrant.cli.terminal import say, table
+    from calibrant.workspace.calibration import labelling
+
+    if (data is None) == (run is None):
+        raise UsageError("Say where to draw from, with either `--data FILE` or `--run RUN`.")
+    if out and out.exists():
+        raise UsageError(f"{out} already exists, and may hold labels. Choose another file.")
+    with shared.current_workspace() as workspace:
+        path = workspace.find_metric(name)
+        metric = workspace.load_metric(path)
+        if run:
+            rows = labelling.sample_run(workspace, path.stem, metric, run, size, by=by)
+        else:
+            reading = shared.reading(column, encoding, sheet)
+            rows = labelling.sample_dataset(workspace, path.stem, metric, data, size, by=by, reading=reading)
+    strata = Counter((row.stratum or "all", row.weight) for row in rows)
+    table(
+        ("Stratum", "rows", "weight"),
+        ((stratum, str(n), f"{weight:.3g}") for (stratum, weight), n in sorted(strata.items())),
+        indent=0,
+    )
+    if out:
+        labelling.write_blank_sheet(out, rows)
+    where = (
+        f"Have two people each fill in a copy of {out}"
+        if out
+        else "Label them in `calibrant serve`, or write a sheet with --out"
+    )
+    say(f"Added {len(rows)} rows to the corpus of '{metric.name}'. {where}.")
+
+
+@labels.command("import")
+def import_(
+    name: shared.MetricName,
+    file: Annotated[Path, typer.Argument(help="Long or wide CSV, XLSX or JSONL.")],
+    data: shared.Data = None,
+    dimension: shared.Dimension = None,
+    annotator: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who labelled, if the file does not say.")
+    ] = None,
+    model_labelled: shared.ModelLabelled = False,
+    overwrite: Annotated[bool, typer.Option("--replace", help="Let the file correct stored labels.")] = False,
+    new_round: Annotated[
+        bool, typer.Option("--new-round", help="These labels take the place of all earlier ones.")
+    ] = False,
+    column: shared.Column = None,
+    encoding: shared.Encoding = None,
+    sheet: shared.Sheet = None,
+) -> None:
+    """Store a file's labels. Importing it again changes nothing."""
+    from calibrant.cli.terminal import say
+    from calibrant.workspace.calibration.label_files import corpus_from_file
+    from calibrant.workspace.calibration.labelling import import_labels
+
+    with shared.current_workspace() as workspace:
+        path = workspace.find_metric(name)
+        corpus = corpus_from_file(
+            file,
+            metric=workspace.load_metric(path),
+            key=path.stem,
+            data=data,
+            stored_rows=workspace.store.labels.rows(path.stem),
+            dimension=dimension,
+            reading=shared.reading(column, encoding, sheet),
+            annotator=annotator,
+            by_model=model_labelled,
+        )
+        done = import_labels(workspace, path.stem, corpus, overwrite=overwrite, new_round=new_round)
+    say(f"Round {done.round}: {done.added:,} labels added, {done.replaced:,} replaced, {done.unchanged:,} unchanged.")
+    say(f"Annotators: {', '.join(done.annotators)}.")
+
+
+@labels.command()
+def export(
+    name: shared.MetricName,
+    file: Annotated[Path, typer.Argument(help="A .csv, .xlsx or .jsonl file.")],
+    wide: Annotated[bool, typer.Option("--wide", help="One column for each annotator.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Overwrite a file that holds labels which the store lacks.")
+    ] = False,
+) -> None:
+    """Write the labels with their texts, to keep in git."""
+    from calibrant.cli.terminal import say
+    from calibrant.workspace.calibration import labelling
+
+    with shared.current_workspace() as workspace:
+        path = workspace.find_metric(name)
+        if file.exists() and not force:
+            labelling.check_nothing_is_lost(workspace, path.stem, workspace.load_metric(path), file)
+        written = labelling.export_labels(workspace, path.stem, file, wide=wide)
+    say(f"Wrote {written:,} labels to {file}.")

@@ -1,0 +1,163 @@
+"""A run in the terminal."""
+
+from collections.abc import Sequence
+
+from calibrant.cli.terminal import STATUS_STYLES, Cell, say, table
+from calibrant.core.metric import VERDICTS
+from calibrant.core.summary import MetricSummary
+from calibrant.files.reports import formats
+from calibrant.files.reports.formats import count, money, number, percent, percent_range
+from calibrant.files.reports.run import Change, MetricReport, RunReport
+from calibrant.runs.estimate import Estimate
+from calibrant.stats.rates import wilson_interval
+from calibrant.store.runs import StoredResult
+
+_BARS = "·▁▂▃▄▅▆▇█"
+_MOST_FLIPS = 20
+_EXCERPT = 600
+
+
+def show_report(report: RunReport) -> None:
+    say((report.run.name, "bold"), f"  run {report.run.id}, {count(report.run.size, 'row')}")
+    for metric in report.metrics:
+        _show_metric(metric)
+    say()
+    say((report.headline, "bold green" if report.outcome == "met" else "bold red"))
+    for problem in (*report.gaps, *report.shortfalls):
+        say(f"  {problem}")
+
+
+def _show_metric(metric: MetricReport) -> None:
+    summary, spent = metric.summary, metric.summary.spending
+    say()
+    say((summary.name, "bold"), (f"  {summary.judge or 'no judge'}, contract {summary.contract}", "dim"))
+    tally = f"{summary.passed:,} passed, {summary.failed:,} failed, {count(summary.errors, 'error')}, {summary.skipped:,} skipped"
+    lines: list[tuple[str, Cell]] = [
+        ("Rows", tally + f", {summary.borderline:,} borderline" * bool(summary.borderline)),
+        (
+            "Pass rate",
+            f"{percent(summary.pass_rate)} (95% interval {percent_range(metric.interval)}), minimum {percent(metric.minimum)}",
+        ),
+    ]
+    if corrected := metric.corrected:
+        lines.append(
+            (
+                "Corrected",
+                f"{formats.figure(corrected, as_percent=True)} {corrected.note or 'for the judge’s known errors'}",
+            )
+        )
+    lines += [
+        ("Scores", f"0 {_histogram(summary)} 1   mean {number(summary.mean)}, threshold {summary.threshold:g}"),
+        ("Decided by", formats.stages(summary)),
+        ("Band", metric.standing),
+        (
+            "Cost",
+            f"{money(spent.cost)} for {count(spent.calls, 'judge call')}, {count(spent.input_tokens + spent.output_tokens, 'token')}",
+        ),
+    ]
+    if summary.errors:
+        lines.append(
+            ("Errors", (", ".join(f"{code} {rows:,}" for code, rows in summary.error_codes.items()), "yellow"))
+        )
+    table(("", ""), [((title, "dim"), text) for title, text in lines])
+    if summary.criteria:
+        say()
+        table(
+            ("Criterion", "not met", *VERDICTS, "skipped"),
+            (
+                (
+                    text,
+                    f"{each.unmet:,}",
+                    *(f"{each.verdicts.get(verdict, 0):,}" for verdict in VERDICTS),
+                    f"{each.skipped:,}",
+                )
+                for text, each in summary.criteria.items()
+            ),
+        )
+    for column, parts in metric.slices.items():
+        say()
+        table(
+            (column, "rows", "pass rate", "95% interval", "mean", "errors"),
+            (
+                (
+                    value,
+                    f"{p.rows:,}",
+                    percent(p.pass_rate),
+                    percent_range(wilson_interval(p.passed, p.rows)),
+                    number(p.mean),
+                    f"{p.errors:,}",
+                )
+                for value, p in parts.items()
+            ),
+        )
+    if metric.change:
+        say()
+        show_change(metric.change, "  Against the baseline")
+
+
+def _histogram(summary: MetricSummary) -> str:
+    tallest = max(summary.histogram) or 1
+    return "".join(_BARS[-(-rows * (len(_BARS) - 1) // tallest)] * 2 for rows in summary.histogram)
+
+
+def show_change(change: Change, title: str) -> None:
+    unpaired = f" {count(change.unpaired, 'row')} had a score in only one of the runs." * bool(change.unpaired)
+    say((f"{title}: ", "bold"), (change.verdict, "red" if change.regressed else ""), unpaired)
+    if change.warning:
+        say((f"  {change.warning}", "yellow"))
+    flips = sorted(change.flips, key=lambda flip: flip.after)[:_MOST_FLIPS]
+    if flips:
+        rows = (
+            (each.id, (f"{each.before} → {each.after}", STATUS_STYLES[each.after]), each.reason[:200]) for each in flips
+        )
+        table(("", "", ""), rows, indent=4)
+    if len(change.flips) > len(flips):
+        say(f"    and {len(change.flips) - len(flips):,} more; --json lists them all.")
+
+
+def show_row(stored: StoredResult, *, with_log: bool) -> None:
+    result = stored.result
+    say()
+    say((f"Row {result.id}", f"bold {STATUS_STYLES[result.status]}"))
+    for name in ("input", "actual_output"):
+        text = stored.case.text(name)
+        say((f"{name}: ", "dim"), text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}…")
+    say(formats.explained(result))
+    if not with_log:
+        return
+    if result.arithmetic:
+        say(("Arithmetic: ", "dim"), result.arithmetic)
+    previous = None
+    for call in result.calls:
+        if call.request != previous:
+            say(("Request:", "dim"))
+            say(formats.request_text(call.request))
+        previous = call.request
+        say(
+            ("Reply: ", "dim"),
+            call.reply if len(call.reply) <= 2 * _EXCERPT else f"{call.reply[: 2 * _EXCERPT]}… (--json has it all)",
+        )
+
+
+def show_estimates(estimates: Sequence[Estimate]) -> None:
+    def span(low: str, high: str) -> str:
+        return low if low == high else f"{low} to {high}"
+
+    table(
+        ("Metric", "judge", "rows", "requests", "already stored", "input tokens", "output tokens", "cost"),
+        (
+            (
+                each.metric,
+                each.judge or "none",
+                f"{each.rows:,}",
+                span(f"{each.low.requests:,}", f"{each.high.requests:,}"),
+                f"{each.cached:,}",
+                span(f"{each.low.input_tokens:,}", f"{each.high.input_tokens:,}"),
+                span(f"{each.low.output_tokens:,}", f"{each.high.output_tokens:,}"),
+                span(money(each.low.cost), money(each.high.cost)),
+            )
+            for each in estimates
+        ),
+        indent=0,
+    )
+    say("This is an estimate. No call was made.")

@@ -1,0 +1,64 @@
+"""`init` and `demo`."""
+
+from contextlib import chdir
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from calibrant.cli import options as shared
+
+if TYPE_CHECKING:
+    from calibrant.core.result import Result
+
+commands = typer.Typer()
+
+
+@commands.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path()) -> None:
+    """Write an empty workspace."""
+    from calibrant.cli.terminal import say
+    from calibrant.workspace.scaffold import write_workspace
+
+    written = write_workspace(folder, "empty")
+    say(f"{'Wrote a workspace in' if written else 'There is already a workspace in'} {folder.resolve()}.")
+    say('Next: write metrics/NAME.yaml, or let `calibrant draft "one sentence" --judge JUDGE` start one.')
+
+
+@commands.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path("calibrant-demo"),
+    judge: shared.Judge = None,
+    run: Annotated[bool, typer.Option(help="Run its plan too.")] = True,
+) -> None:
+    """Write an example workspace and run it. Half of its rows are meant to fail."""
+    from calibrant.cli.run import present, work_on
+    from calibrant.cli.terminal import say, table
+    from calibrant.workspace import jobs, reporting
+    from calibrant.workspace.scaffold import write_workspace
+
+    write_workspace(folder, "demo")
+    say(f"The example workspace is in {folder}. Its rows are invented and model-labelled.")
+    if not run:
+        return
+    with shared.current_workspace(folder) as workspace, chdir(workspace.root):
+        finished = work_on(workspace, jobs.prepare(workspace, "support", jobs.RunOptions(judge=judge)))
+        report = reporting.report(workspace, finished)
+        rows = reporting.exportable(workspace, report).rows()
+        say()
+        table(
+            ("Row", "output", *(summary.name for summary in finished.summaries)),
+            ((case.id, case.text("actual_output")[:60], *map(_outcome, results)) for case, results in rows),
+            indent=0,
+        )
+        say()
+        present(workspace, report, (), as_json=False)
+    say(f"The bad rows are there to fail the gate. To look around: cd {folder}")
+    raise typer.Exit(shared.INCOMPLETE if report.gaps else 0)
+
+
+def _outcome(result: "Result") -> tuple[str, str]:
+    from calibrant.cli.terminal import STATUS_STYLES
+    from calibrant.files.reports.formats import number
+
+    return f"{result.status} {number(result.score)}", STATUS_STYLES[result.status]

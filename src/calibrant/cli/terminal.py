@@ -1,0 +1,89 @@
+"""Printing. Users' text is never read as markup or as control codes."""
+
+import asyncio
+import json
+import sys
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from calibrant.files.reports.formats import printable
+
+T = TypeVar("T")
+Cell = str | tuple[str, str]
+"""Text, or text and its style."""
+
+STATUS_STYLES = {"pass": "green", "fail": "red", "error": "yellow", "skipped": "dim"}
+_WIDTH_IN_LOGS = 130
+
+
+def console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    return Console(file=stream, highlight=False, width=None if stream.isatty() else _WIDTH_IN_LOGS)
+
+
+def _text(*parts: Cell) -> Text:
+    return Text.assemble(*((printable(p), "") if isinstance(p, str) else (printable(p[0]), p[1]) for p in parts))
+
+
+def say(*parts: Cell) -> None:
+    console().print(_text(*parts), soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    console(stderr=True).print(_text((message, "yellow")), soft_wrap=True)
+
+
+def complain(message: str) -> None:
+    console(stderr=True).print(_text((message, "red")), soft_wrap=True)
+
+
+def say_json(value: Any) -> None:
+    sys.stdout.write(json.dumps(value, indent=2, default=str) + "\n")
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Cell]], *, indent: int = 2) -> None:
+    from rich.padding import Padding
+
+    grid = Table(box=None, pad_edge=False, header_style="dim", show_header=any(header))
+    for title in header:
+        grid.add_column(_text(title), overflow="fold")
+    for row in rows:
+        grid.add_row(*map(_text, row))
+    console().print(Padding(grid, (0, 0, 0, indent), expand=False))
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, int], Callable[[int], None]]]:
+    """A function that adds a bar, given its title and size, and gives the function that moves it."""
+    if not sys.stderr.isatty():
+        yield lambda title, size: lambda done: None
+        return
+    from rich import progress
+
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(*columns, console=console(stderr=True), transient=True) as bars:
+
+        def add(title: str, size: int) -> Callable[[int], None]:
+            task = bars.add_task(printable(title), total=size)
+            return lambda done: bars.update(task, completed=done)
+
+        yield add
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    try:
+        return asyncio.run(work)
+    except KeyboardInterrupt:
+        warn("Interrupted. Every reply so far is stored: the same command goes on from here.")
+        raise
