@@ -1,0 +1,37 @@
+"""The application: its routes, its middleware, and what runs beside it."""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, closing
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from calibrant.web import access, assets, errors, monitors
+from calibrant.web.security import LOOPBACK_HOSTS, SecurityMiddleware
+from calibrant.workspace.background import BackgroundRuns
+from calibrant.workspace.workspace import Workspace
+
+
+def create_app(workspace: Workspace, *, allowed_hosts: Collection[str] = LOOPBACK_HOSTS) -> FastAPI:
+    # FastAPI's documentation pages load their scripts from another host.
+    app = FastAPI(title="Calibrant", version=version("calibrant"), lifespan=_lifespan, openapi_url=None)
+    app.state.workspace = workspace
+    app.add_api_route("/healthz", _health, include_in_schema=False)
+    assets.install(app)
+    app.include_router(monitors.router)
+    errors.install(app)
+    access.install(app)
+    app.add_middleware(SecurityMiddleware, allowed_hosts=allowed_hosts)
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    with closing(BackgroundRuns(app.state.workspace)) as app.state.runs:
+        app.state.runs.resume_interrupted()
+        async with monitors.lifespan(app):
+            yield
+
+
+async def _health() -> dict[str, str]:
+    return {"status": "ok"}

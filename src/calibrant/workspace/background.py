@@ -1,0 +1,117 @@
+"""Runs that the server owns. Each has a process of its own, so that scoring never slows a page."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+
+from calibrant.core.errors import UsageError
+from calibrant.core.summary import Run
+from calibrant.runs.job import Job
+from calibrant.workspace import running
+from calibrant.workspace.jobs import Prepared
+from calibrant.workspace.workspace import Workspace
+
+OWNER = "server"
+RUNS_AT_ONCE = 4
+_CRASHED = "Its process ended unexpectedly; the server's output says why. Resume it to go on."
+
+
+class BackgroundRuns:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._pool = ThreadPoolExecutor(RUNS_AT_ONCE, thread_name_prefix="run")
+        self._turns: dict[str, Future[None]] = {}
+        self._processes: set[subprocess.Popen[bytes]] = set()
+        self._closed = False
+        self._lock = threading.RLock()
+
+    def start(self, prepared: Prepared) -> Run:
+        run = running.start(self._workspace, replace(prepared, job=replace(prepared.job, owner=OWNER)))
+        self._work_on(run)
+        return run
+
+    def resume(self, run: Run, max_cost: float | None) -> None:
+        """Go on with a stopped run, under a new budget or none."""
+        if run.state == "done":
+            raise UsageError("This run is finished. Start a new one from its plan.")
+        if run.state != "stopped":
+            return
+        job = replace(Job.thaw(run.definition, self._workspace.root), owner=OWNER, max_cost=max_cost)
+        if not job.connector and not self._has_outputs(run):
+            raise UsageError("This run got its outputs from a Python function. Start it again from that program.")
+        running.idle_bench(self._workspace, job).check_ready()
+        self._workspace.store.runs.reopen(run.id, job.frozen())
+        self._work_on(run)
+
+    def cancel(self, run: Run) -> None:
+        self._workspace.store.runs.cancel(run.id)
+        with self._lock:
+            was_waiting = run.id in self._turns and self._turns[run.id].cancel()
+        if was_waiting:
+            self._stop(run.id, "It was cancelled.")
+
+    def resume_interrupted(self) -> None:
+        """Take up what an earlier server left unfinished."""
+        if self._workspace.has_store:
+            for run in self._workspace.store.runs.in_state("running", "cancelling"):
+                if run.definition["owner"] == OWNER:
+                    self._work_on(run)
+
+    def close(self) -> None:
+        """End the processes and leave their runs as they are, for the next server."""
+        with self._lock:
+            self._closed = True
+            for process in self._processes:
+                process.terminate()
+        self._pool.shutdown(cancel_futures=True)
+
+    def _work_on(self, run: Run) -> None:
+        """Every run that the server starts or resumes passes through here."""
+        with self._lock:
+            self._turns = {run_id: turn for run_id, turn in self._turns.items() if not turn.done()}
+            if run.id not in self._turns:
+                self._turns[run.id] = self._pool.submit(self._see_through, run.id)
+
+    def _see_through(self, run_id: str) -> None:
+        while True:
+            status = self._run_process(run_id)
+            with self._lock:
+                if self._closed:
+                    return
+                if status != 0:
+                    self._stop(run_id, _CRASHED)
+                # A run can be resumed between its stop and the end of its process.
+                if self._workspace.store.runs.get(run_id).state not in ("running", "cancelling"):
+                    self._turns.pop(run_id, None)
+                    return
+
+    def _run_process(self, run_id: str) -> int | None:
+        workspace = self._workspace
+        order = [str(workspace.root), workspace.database_url, str(workspace.store_folder), run_id]
+        command = [sys.executable, "-P", "-m", "calibrant.workspace.run_process"]
+        with self._lock:
+            if self._closed:
+                return None
+            # In a session of its own, Ctrl-C reaches only the server. The order may hold a password, so it is piped.
+            process = subprocess.Popen(command, stdin=subprocess.PIPE, cwd=workspace.root, start_new_session=True)
+            self._processes.add(process)
+        with process:
+            assert process.stdin
+            os.write(process.stdin.fileno(), json.dumps(order).encode() + b"\n")
+            status = process.wait()
+        with self._lock:
+            self._processes.discard(process)
+        return status
+
+    def _stop(self, run_id: str, reason: str) -> None:
+        runs = self._workspace.store.runs
+        if (run := runs.get(run_id)).state in ("running", "cancelling"):
+            runs.close(run_id, run.summaries, reason)
+
+    def _has_outputs(self, run: Run) -> bool:
+        unscored = self._workspace.store.runs.pending(run.id, range(run.size))
+        return next(("actual_output" in case.fields for _, case in unscored), True)
