@@ -7,7 +7,7 @@ from typing import Any
 
 from calibrant.core.errors import UnreadableReplyError
 from calibrant.core.judging import NOT_APPLICABLE, Answer, Inquiry, Question
-from calibrant.judges.local.prompts import YES, lettered_options
+from calibrant.judges.local.prompts import YES, lettered_options, rating_replies
 
 # Small models answer yes or no far better than they grade, so doubt stands in for a criterion met in part.
 # Each verdict is certain at this probability of "yes", and gives way to its neighbours in between.
@@ -18,7 +18,7 @@ def read_answers(inquiry: Inquiry, results: list[Any], seed: str | None) -> tupl
     """With a seed each choice is drawn from its probabilities; without, it is the likeliest."""
     if inquiry.wants == "explanations":
         return tuple(Answer(choice, text) for choice, text in zip(inquiry.given, results, strict=True))
-    if len(results) != sum(2 if question.when else 1 for question in inquiry.questions):
+    if len(results) != sum(1 + bool(q.when) + bool(lettered_options(q)) for q in inquiry.questions):
         raise UnreadableReplyError("it does not hold one answer per question")
     remaining = iter(results)
     chance = None if seed is None else random.Random(seed)
@@ -28,17 +28,18 @@ def read_answers(inquiry: Inquiry, results: list[Any], seed: str | None) -> tupl
 def _probabilities(question: Question, results: Iterator[Mapping[str, float]]) -> dict[str, float]:
     replies = next(results)
     if question.kind == "rating":
-        return {label: replies[label] for label in question.labels}
+        return dict(zip(question.labels, (replies[reply] for reply in rating_replies(question)), strict=True))
     if options := lettered_options(question):
-        shares = {option.label: replies[reply] for reply, option in options.items()}
+        degrees = next(results)
+        shares = {option.label: replies[YES] * degrees[reply] for reply, option in options.items()}
+        shares["none"] = 1 - replies[YES]
     elif set(_VERDICT_PEAKS) <= set(question.labels):
         shares = _grade(replies[YES])
     else:
         shares = {"none": 1 - replies[YES], "fully": replies[YES]}
     applies = next(results)[YES] if question.when else 1.0
     return {
-        label: 1 - applies if label == NOT_APPLICABLE else applies * shares.get(label, 0.0)
-        for label in question.labels
+        label: 1 - applies if label == NOT_APPLICABLE else applies * shares.get(label, 0.0) for label in question.labels
     }
 
 
@@ -53,10 +54,16 @@ def _grade(yes: float) -> dict[str, float]:
 def _choose(probabilities: dict[str, float], chance: random.Random | None) -> Answer:
     if chance:
         (choice,) = chance.choices(list(probabilities), list(probabilities.values()))
-    elif probabilities.get(NOT_APPLICABLE, 0.0) > 0.5:
-        choice = NOT_APPLICABLE
-    else:  # A criterion that probably applies is judged, however its verdicts split the rest.
-        choice = max(
-            (label for label in probabilities if label != NOT_APPLICABLE), key=probabilities.__getitem__
-        )
+    else:
+        choice = _likeliest(probabilities)
     return Answer(choice, probabilities=probabilities)
+
+
+def _likeliest(probabilities: Mapping[str, float]) -> str:
+    """Does it apply, and is it met at all, are settled first: the degrees of "yes" split their vote."""
+    left = dict(probabilities)
+    for label in (NOT_APPLICABLE, "none"):
+        share = left.pop(label, 0.0)
+        if share > sum(left.values()):
+            return label
+    return max(left, key=left.__getitem__)

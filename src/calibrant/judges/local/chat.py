@@ -1,6 +1,6 @@
 """Turning a prompt into tokens, so that only the chat template can write control tokens."""
 
-from datetime import date
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,18 +11,18 @@ from transformers import AutoTokenizer
 
 _SLOT = "CALIBRANT_MESSAGE"
 # Some templates print today's date, which would change the answers from one day to the next.
-_FIXED_DAY = date(2025, 1, 1)
+_TODAY = re.compile(r"strftime_now\([^)]*\)")
+_FIXED_DAY = "'1 January 2025'"
 # Without this word, SmolLM3's template wraps the system message in a long one of its own.
 _OVERRIDE = "/system_override"
 
 
 class Chat:
     def __init__(self, folder: Path) -> None:
-        self._tokenizer: Any = AutoTokenizer.from_pretrained(
-            folder, local_files_only=True, trust_remote_code=False
-        )
+        self._tokenizer: Any = AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
         if not self._tokenizer.chat_template:
             raise ValueError("it has no chat template")
+        self._template = _TODAY.sub(_FIXED_DAY, self._tokenizer.get_chat_template())
         # The same vocabulary without the added tokens: `<|im_end|>` and `<think>` are mere text to it.
         full = self._tokenizer.backend_tokenizer
         self._plain = Tokenizer(full.model)
@@ -43,7 +43,7 @@ class Chat:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True))
 
     def _render_frame(self, system: str) -> list[list[int]]:
-        override = _OVERRIDE if _OVERRIDE in self._tokenizer.get_chat_template() else ""
+        override = _OVERRIDE if _OVERRIDE in self._template else ""
         try:
             text = self._render(system=system + override, user=_SLOT)
         except TemplateError:  # The template has no system role.
@@ -57,6 +57,6 @@ class Chat:
                 tokenize=False,
                 add_generation_prompt=True,
                 enable_thinking=False,
-                strftime_now=_FIXED_DAY.strftime,
+                chat_template=self._template,
             )
         )

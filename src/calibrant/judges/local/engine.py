@@ -37,9 +37,7 @@ class Engine:
 
     def run(self, request: Request) -> tuple[list[Any], Usage]:
         """For each ask: the probability of each of its `replies`, or the text written after its `start`."""
-        prompts = [
-            self.chat.prompt(request["system"], request["context"] + ask["text"]) for ask in request["asks"]
-        ]
+        prompts = [self.chat.prompt(request["system"], request["context"] + ask["text"]) for ask in request["asks"]]
         try:
             with torch.inference_mode():
                 return (self._write if "max_tokens" in request else self._weigh)(request, prompts)
@@ -86,9 +84,7 @@ class Engine:
                     tree.append(index, token)
             if not unfinished:
                 break
-        texts = [
-            self.chat.decode(tokens).strip() + "…" * (i in unfinished) for i, tokens in enumerate(written)
-        ]
+        texts = [self.chat.decode(tokens).strip() + "…" * (i in unfinished) for i, tokens in enumerate(written)]
         return texts, Usage(_distinct_tokens(sequences), sum(map(len, written)) - sum(map(len, starts)))
 
     def _plant(self, sequences: list[list[int]], room: int) -> TokenTree:

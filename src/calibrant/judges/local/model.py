@@ -25,7 +25,7 @@ class _AbandonedError(Exception):
 
 
 class LocalModel(Model):
-    """A chat model run with Transformers: SmolLM3-3B, or the Hub id (`@revision` optional) or folder given."""
+    """A chat model run with Transformers: SmolLM3-3B by default, or `HUB_ID[@REVISION]`, or a folder."""
 
     slow_to_explain = True
     max_concurrency = 1
@@ -92,9 +92,7 @@ class LocalModel(Model):
         self._abandoned = abandoned
         self._engine = self._engine or Engine(folder, self._stop_if_abandoned)
         results, usage = self._engine.run(request)
-        return Reply(
-            json.dumps(results, ensure_ascii=False), f"{request['model']}@{request['revision']}", usage
-        )
+        return Reply(json.dumps(results, ensure_ascii=False), f"{request['model']}@{request['revision']}", usage)
 
     def _stop_if_abandoned(self) -> None:
         if self._abandoned.is_set():

@@ -22,8 +22,7 @@ def choose_hardware() -> tuple[str, torch.dtype]:
 def load_network(folder: Path, checkpoint: Callable[[], None]) -> Any:
     """The model, which calls `checkpoint` before each matrix product so that it can be interrupted."""
     device, dtype = choose_hardware()
-    network: Any
-    network, report = AutoModelForCausalLM.from_pretrained(
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
         folder,
         dtype=dtype,
         attn_implementation="sdpa",
@@ -32,6 +31,7 @@ def load_network(folder: Path, checkpoint: Callable[[], None]) -> Any:
         trust_remote_code=False,
         output_loading_info=True,
     )
+    network, report = loaded
     if missing := report["missing_keys"]:  # Transformers would fill these with random numbers.
         raise ValueError(f"its weights lack {min(missing)}")
     layers = set(getattr(network.config.get_text_config(), "layer_types", None) or ())

@@ -33,8 +33,7 @@ _SAMPLE_BYTES = 4096
 def require_extra() -> None:
     if missing := [name for name in ("torch", "transformers") if find_spec(name) is None]:
         raise UsageError(
-            f"The local judge needs {' and '.join(missing)}. "
-            'In your clone of Calibrant, run: pip install ".[local]"'
+            f'The local judge needs {" and ".join(missing)}. In your clone of Calibrant, run: pip install ".[local]"'
         )
 
 
@@ -85,9 +84,7 @@ class HubSource:
             from huggingface_hub import hf_hub_download
 
             folder = self._cached(self._wanted)
-            return (
-                folder or Path(hf_hub_download(self.name, "config.json", revision=self._wanted)).parent
-            ).name
+            return (folder or Path(hf_hub_download(self.name, "config.json", revision=self._wanted)).parent).name
 
     def fetch(self) -> Path:
         """The folder in the Hugging Face cache. The Hub is contacted only for files that are missing."""
@@ -97,20 +94,14 @@ class HubSource:
 
             if (folder := self._cached(revision)) and not _missing(folder):
                 return folder
-            files = snapshot_download(
-                self.name, revision=revision, allow_patterns=[*_SETTINGS, _WEIGHTS], dry_run=True
-            )
+            files = snapshot_download(self.name, revision=revision, allow_patterns=[*_SETTINGS, _WEIGHTS], dry_run=True)
             if size := sum(file.file_size or 0 for file in files if file.will_download):
                 amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
-                notices.warning(
-                    "Downloading %s (%s) from Hugging Face. This happens once.", self.name, amount
-                )
+                notices.warning("Downloading %s (%s) from Hugging Face. This happens once.", self.name, amount)
             # Weights come last, so a folder that has them all has everything.
             for name in sorted((file.filename for file in files), key=lambda name: name not in _SETTINGS):
                 hf_hub_download(self.name, name, revision=revision)
-            return _complete(
-                Path(hf_hub_download(self.name, "config.json", revision=revision)).parent, self.name
-            )
+            return _complete(Path(hf_hub_download(self.name, "config.json", revision=revision)).parent, self.name)
 
     def _cached(self, revision: str) -> Path | None:
         from huggingface_hub import try_to_load_from_cache
@@ -141,12 +132,8 @@ class HubSource:
 def _missing(folder: Path) -> list[str]:
     weights = {"model.safetensors"}
     with suppress(OSError, ValueError, KeyError):
-        weights = set(
-            json.loads((folder / "model.safetensors.index.json").read_bytes())["weight_map"].values()
-        )
-    return [
-        name for name in ("config.json", "tokenizer.json", *sorted(weights)) if not (folder / name).is_file()
-    ]
+        weights = set(json.loads((folder / "model.safetensors.index.json").read_bytes())["weight_map"].values())
+    return [name for name in ("config.json", "tokenizer.json", *sorted(weights)) if not (folder / name).is_file()]
 
 
 def _complete(folder: Path, name: str) -> Path:

@@ -27,9 +27,7 @@ class PrefixMemory:
 
     def recall(self, tokens: Sequence[int]) -> tuple[int, States]:
         """The length and the states of the longest known prefix."""
-        length, known = max(
-            ((shared_length([tokens, known]), known) for known in self._recent), default=(0, ())
-        )
+        length, known = max(((shared_length([tokens, known]), known) for known in self._recent), default=(0, ()))
         return length, _first(length, self._recent[known]) if length else []
 
     def keep(self, tokens: Sequence[int], states: States) -> None:
