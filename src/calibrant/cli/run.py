@@ -48,6 +48,9 @@ def run(
         typer.Option(help="Which rows get an explanation where that takes an extra call."),
     ] = "failing",
     concurrency: shared.Concurrency = None,
+    queue: Annotated[
+        bool, typer.Option("--queue", help="Hand the rows to workers and wait. Needs PostgreSQL.")
+    ] = False,
     column: shared.Column = None,
     encoding: shared.Encoding = None,
     sheet: shared.Sheet = None,
@@ -78,6 +81,7 @@ def run(
         concurrency=concurrency,
         max_cost=max_cost,
         recorded=recorded,
+        owner="workers" if queue else "command",
     )
     with shared.current_workspace() as workspace:
         prepared = jobs.prepare(workspace, target, options)
@@ -110,13 +114,17 @@ def check_outputs(paths: Sequence[Path], protected: Sequence[Path] = ()) -> None
 
 def work_on(workspace: "Workspace", prepared: "Prepared") -> "Run":
     from calibrant.cli.terminal import progress_bars, wait_for, warn
-    from calibrant.workspace import running
+    from calibrant.workspace import queueing, running
 
-    started = running.start(workspace, prepared)
+    queued = prepared.job.owner == "workers"
+    started = queueing.submit(workspace, prepared) if queued else running.start(workspace, prepared)
     if started.done:
         warn(f"Resuming run {started.id}: {started.done:,} of {started.size:,} rows are done. --fresh starts over.")
     with progress_bars() as add_bar:
-        return wait_for(running.execute(workspace, started, prepared.job, add_bar(started.name, started.size)))
+        progress = add_bar(started.name, started.size)
+        if queued:
+            return wait_for(queueing.await_workers(workspace, started, progress))
+        return wait_for(running.execute(workspace, started, prepared.job, progress))
 
 
 def present(workspace: "Workspace", report: "RunReport", out: Sequence[Path], as_json: bool) -> None:

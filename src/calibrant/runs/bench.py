@@ -56,10 +56,11 @@ class Bench:
         limiters = [each.limiter for each in (*self.channels, self.application) if each]
         return max(1, 2 * max((limiter.most for limiter in limiters), default=0))
 
-    def check_ready(self) -> None:
+    def check_ready(self, *, keys: bool = True) -> None:
         """Refuse, before anything is spent, a job that lacks a key or a price."""
         for channel in self.channels:
-            channel.model.check_ready()
+            if keys:
+                channel.model.check_ready()
             if self.job.max_cost is not None and cost_of(channel.spec, Usage(1, 1)) is None:
                 raise UsageError(
                     f"A budget needs a price, and none is known for {channel.model.name}. Name the judge in "

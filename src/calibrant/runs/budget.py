@@ -21,10 +21,7 @@ class Budget:
         async with self._queue:
             while self.spent + sum(self._held) + most > self.cap:
                 if not self._held:
-                    raise BudgetReachedError(
-                        f"The budget of ${self.cap:g} is reached: ${self.spent:.4f} is spent, and the next "
-                        f"call could cost ${most:.4f}. Run the command again, or raise the budget, to go on."
-                    )
+                    raise self._reached(most)
                 self._released.clear()
                 await self._released.wait()
             self._held.append(most)
@@ -36,3 +33,9 @@ class Budget:
 
     def charge(self, cost: float) -> None:
         self.spent += cost
+
+    def _reached(self, most: float) -> BudgetReachedError:
+        return BudgetReachedError(
+            f"The budget of ${self.cap:g} is reached: ${self.spent:.4f} is spent, and the next "
+            f"call could cost ${most:.4f}. Run the command again, or raise the budget, to go on."
+        )

@@ -1,12 +1,13 @@
 """Working through a stored run's rows. The command line, the server and the workers all use this."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import replace
 
 from calibrant.core.case import Case
 from calibrant.core.errors import RunStoppedError
-from calibrant.core.summary import Run, Spending
+from calibrant.core.summary import MetricSummary, Run, Spending
 from calibrant.runs.bench import Bench
 from calibrant.store.replies import Replies
 from calibrant.store.runs import Runs, ScoredRow
@@ -14,6 +15,7 @@ from calibrant.store.runs import Runs, ScoredRow
 Progress = Callable[[int], None]
 """Told how many of the run's rows are done."""
 
+CANCELLED = "It was cancelled."
 _FLUSH_ROWS = 500
 _FLUSH_SECONDS = 0.25
 
@@ -30,7 +32,7 @@ async def work_through(
         state, done = runs.record(run_id, scored)
         scored.clear()
         if state == "cancelling":
-            session.stop(RunStoppedError("It was cancelled."))
+            session.stop(RunStoppedError(CANCELLED))
         if progress:
             progress(done)
 
@@ -68,8 +70,13 @@ async def work_through(
 
 def conclude(bench: Bench, runs: Runs, replies: Replies, run_id: str, stopped_because: str = "") -> Run:
     """Count the run's results, and store the figures with the contracts that they were scored under."""
+    return count_up(bench.blank_summaries(), runs, replies, run_id, stopped_because)
+
+
+def count_up(blank: Sequence[MetricSummary], runs: Runs, replies: Replies, run_id: str, stopped_because: str) -> Run:
+    """Conclude a run from summaries in which no rows are counted yet."""
     run = replace(runs.get(run_id), message=stopped_because)
-    summaries = {summary.name: summary for summary in bench.blank_summaries()}
+    summaries = {summary.name: deepcopy(summary) for summary in blank}
     for result in runs.results(run):
         summaries[result.metric].add(result)
     spending = replies.spending(run_id)

@@ -37,7 +37,11 @@ class _Errand(Generic[T]):
 
     @property
     def shape(self) -> Shape:
-        return (self.inquiry.wants, self.inquiry.temperature > 0) if self.inquiry else ("writing", False)
+        return shape_of(self.inquiry)
+
+
+def shape_of(inquiry: Inquiry | None) -> Shape:
+    return (inquiry.wants, inquiry.temperature > 0) if inquiry else ("writing", False)
 
 
 class JournalledJudge:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 from calibrant.core.errors import TransientError
 
@@ -79,6 +79,9 @@ class Limiter:
         """`concurrency` fixes the window. `shared_turn` waits for a turn among other processes."""
         self.most = concurrency or most
         self.shared_turn = shared_turn
+        self.shared_places: asyncio.Semaphore | None = None
+        """A cap on calls in flight that other limiters in this process share."""
+        self.hurried = False
         self._adapts = concurrency is None
         self._window = float(concurrency or min(most, _FIRST_WINDOW))
         self._stated_gap = 60 / per_minute if per_minute else 0.0
@@ -94,14 +97,16 @@ class Limiter:
         """Hold a place for one call, and learn from how it ends."""
         loop = asyncio.get_running_loop()
         turn = loop.create_future()
+        self.hurried = False  # Only a run that goes on asks for a place.
         self._waiting.append(turn)
         self._admit()
         try:
             await turn
-            if self.shared_turn:
-                await self.shared_turn()
-            started = loop.time()
-            yield
+            async with self.shared_places or nullcontext():
+                if self.shared_turn:
+                    await self.shared_turn()
+                started = loop.time()
+                yield
         except TransientError as failure:
             self._learn(started, loop.time(), failure.code)
             raise
@@ -114,6 +119,7 @@ class Limiter:
 
     def hurry(self) -> None:
         """Stop pacing those who wait: the run has stopped, and they only need to find that out."""
+        self.hurried = True
         while self._waiting:
             if not (turn := self._waiting.popleft()).done():
                 self._in_flight += 1

@@ -16,6 +16,19 @@ from calibrant.store.schema import REVISION, metadata
 FILE_NAME = "store.db"
 _BUSY_SECONDS = 60
 _MIGRATION_LOCK = 0x43414C49
+NEEDS_EXTRA = 'PostgreSQL needs an extra. In Calibrant\'s folder, run: pip install ".[postgres]"'
+# A host that vanishes closes no connection, so both ends have to notice by themselves.
+_POSTGRES_DEFAULTS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "tcp_user_timeout": "15000",
+    "client_encoding": "utf8",
+    "application_name": "calibrant",
+}
+_ABANDONED_TRANSACTION = "15s"
+_DENIED, _TOO_LARGE = "42501", "54"
+"""PostgreSQL's error codes."""
 
 
 class StoreUnreachableError(StoreError):
@@ -27,6 +40,8 @@ class Database:
         self.engine = engine
         self.name = name
         self.is_sqlite = engine.dialect.name == "sqlite"
+        # A read needs no transaction, which would cost two more trips to the server.
+        self._reader = engine if self.is_sqlite else engine.execution_options(isolation_level="AUTOCOMMIT")
         self._prepare()
 
     @classmethod
@@ -50,13 +65,18 @@ class Database:
             raise UsageError("CALIBRANT_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/DATABASE.")
         try:
             url = make_url(address).set(drivername="postgresql+psycopg")
-            engine = create_engine(url, pool_pre_ping=True, max_overflow=40, connect_args={"connect_timeout": 10})
+            if "@" in f"{url.host}{url.database}":
+                raise ValueError  # Part of the password would be shown as the host.
+            settings = {key: value for key, value in _POSTGRES_DEFAULTS.items() if key not in url.query}
+            # A statement prepared while its table was empty would go on scanning the table as it grows.
+            engine = create_engine(
+                url, pool_pre_ping=True, max_overflow=40, connect_args={**settings, "prepare_threshold": None}
+            )
         except ImportError:
-            raise UsageError(
-                'PostgreSQL needs an extra. In Calibrant\'s folder, run: pip install ".[postgres]"'
-            ) from None
+            raise UsageError(NEEDS_EXTRA) from None
         except (exc.ArgumentError, ValueError):
             raise UsageError("CALIBRANT_DATABASE_URL is not a valid URL. Percent-encode the password.") from None
+        event.listen(engine, "connect", _configure_postgres)
         return cls(engine, url.set(drivername="postgresql", query={}).render_as_string(hide_password=True))
 
     def close(self) -> None:
@@ -64,7 +84,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self._explained(), self.engine.connect() as connection:
+        with self._explained(), self._reader.connect() as connection:
             yield connection
 
     @contextmanager
@@ -104,11 +124,13 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (exc.IntegrityError, exc.ProgrammingError):
-            raise
         except exc.DBAPIError as error:
+            state = getattr(error.orig, "sqlstate", None) or ""
+            if isinstance(error, exc.IntegrityError | exc.ProgrammingError) and state != _DENIED:
+                raise
             cause = str(error.orig).strip().splitlines()[0]
-            if not self.is_sqlite and isinstance(error, exc.OperationalError | exc.InterfaceError):
+            lost = isinstance(error, exc.OperationalError | exc.InterfaceError) and not state.startswith(_TOO_LARGE)
+            if not self.is_sqlite and (lost or error.connection_invalidated):
                 raise StoreUnreachableError(f"The store at {self.name} does not answer: {cause}") from error
             raise StoreError(
                 f"The store at {self.name} cannot be used: {cause}. Check the free disk space and the "
@@ -121,7 +143,7 @@ class Database:
                 return
         with self.writing() as connection:
             if not self.is_sqlite:
-                connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+                lock_schema(connection)
             found = _revision(connection)
             if found is None:
                 _create(connection)
@@ -129,6 +151,17 @@ class Database:
                 raise StoreError(f"The store at {self.name} was written by a newer Calibrant. Upgrade to open it.")
             elif found < REVISION:
                 migrate(connection)
+
+
+def lock_schema(connection: Connection) -> None:
+    """Let one process at a time create or change PostgreSQL's tables."""
+    connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+
+
+def _configure_postgres(connection: Any, _record: object) -> None:
+    # Otherwise a worker that froze in a transaction would keep its locks, and the others waiting, for hours.
+    connection.execute(f"SET idle_in_transaction_session_timeout = '{_ABANDONED_TRANSACTION}'")
+    connection.commit()
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, insert, select
+from sqlalchemy import bindparam, delete, func, select
 
 from calibrant.core.judging import Call
 from calibrant.core.summary import Spending
@@ -36,7 +36,7 @@ class Replies:
 
     def add(self, entries: Sequence[Mapping[str, Any]]) -> None:
         with self._db.writing() as connection:
-            connection.execute(insert(replies), entries)
+            connection.execute(self._db.insert(replies).on_conflict_do_nothing(), entries)
 
     def calls(self, ids: Sequence[str]) -> tuple[Call, ...]:
         """Those calls in full, but for any that were pruned."""

@@ -5,6 +5,7 @@ from calibrant.store.database import Database
 from calibrant.store.labels import Labels
 from calibrant.store.replies import Replies
 from calibrant.store.runs import Runs
+from calibrant.store.turns import Turns
 
 
 class Store:
@@ -14,3 +15,4 @@ class Store:
         self.replies = Replies(database)
         self.labels = Labels(database)
         self.calibrations = Calibrations(database)
+        self.turns = Turns(database)

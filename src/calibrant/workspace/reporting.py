@@ -52,6 +52,8 @@ def report(workspace: Workspace, run: Run, *, baseline: Baseline | None = None, 
 
 def is_abandoned(run: Run) -> bool:
     """Whether the process that worked on the run died without a word."""
+    if run.definition["owner"] == "workers":
+        return False  # It waits in the queue, and a dead worker's rows go to another.
     return run.state in ("running", "cancelling") and time.time() - run.updated_at > _SILENT_SECONDS
 
 

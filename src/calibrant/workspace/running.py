@@ -15,6 +15,7 @@ from calibrant.runs.executor import Progress, conclude, work_through
 from calibrant.runs.job import Job
 from calibrant.runs.journal import Journal
 from calibrant.runs.session import Session
+from calibrant.runs.shared import share_rate_limits
 from calibrant.workspace.jobs import Prepared
 from calibrant.workspace.workspace import Workspace
 
@@ -29,7 +30,10 @@ def idle_bench(workspace: Workspace, job: Job, origin: str = "") -> Bench:
     # A fresh run also finds out afresh what the model accepts.
     channels = Channels(None if job.fresh else replies, concurrency=job.concurrency, pinned=job.pinned)
     budget = None if job.max_cost is None else Budget(job.max_cost)
-    return Bench(job, channels, Session(Journal(replies, origin), budget=budget, fresh=job.fresh))
+    bench = Bench(job, channels, Session(Journal(replies, origin), budget=budget, fresh=job.fresh))
+    if workspace.database_url:
+        share_rate_limits(bench, workspace.store.turns)
+    return bench
 
 
 @asynccontextmanager
@@ -52,7 +56,7 @@ def start(workspace: Workspace, prepared: Prepared) -> Run:
     """Store a new run, or reopen the same job's unfinished one."""
     job, runs = prepared.job, workspace.store.runs
     bench = idle_bench(workspace, job)
-    bench.check_ready()
+    bench.check_ready(keys=job.owner != "workers")
     fingerprint = job.fingerprint(prepared.dataset.digest)
     earlier = runs.latest_with(fingerprint)
     # Nothing tells whether a Python function is still the one that gave the earlier outputs.

@@ -1,1 +1,70 @@
 """Tables for accounts, and for what workers share."""
+
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Integer, Table, Text
+
+from calibrant.store.schema.base import AnyText, Json, metadata
+
+# A run that the workers have. Resuming it makes a new one, with a new budget.
+handovers = Table(
+    "handovers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), nullable=False, unique=True),
+    Column("stopped_because", AnyText, nullable=False),
+    Column("spent", Double, nullable=False),
+    Column("dialects", Json),
+    Column("summaries", Json, nullable=False),
+)
+
+# The most that each call in flight could cost.
+holds = Table(
+    "holds",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("handover_id", Text, ForeignKey("handovers.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("worker_id", BigInteger, nullable=False),
+    Column("amount", Double, nullable=False),
+)
+
+# When the next call to a rate-limited service may start, by the database's clock.
+turns = Table("turns", metadata, Column("service", Text, primary_key=True), Column("free_at", Double, nullable=False))
+
+users = Table(
+    "users",
+    metadata,
+    Column("key", AnyText, primary_key=True),
+    Column("name", AnyText, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("password_hash", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+)
+
+
+def _user() -> Column[str]:
+    return Column("user_key", AnyText, ForeignKey("users.key", ondelete="CASCADE"), nullable=False, index=True)
+
+
+sign_ins = Table(
+    "sign_ins", metadata, Column("hash", Text, primary_key=True), _user(), Column("expires_at", Double, nullable=False)
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("hash", Text, nullable=False, unique=True),
+    _user(),
+    Column("name", AnyText, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double),
+)
+
+# Password attempts by account and by address.
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("count", Integer, nullable=False),
+    Column("until", Double, nullable=False, index=True),
+)

@@ -1,0 +1,129 @@
+"""Runs that have been handed to the workers: what those must agree on, and what they have spent."""
+
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, delete, exists, func, select, update
+
+from calibrant.core.summary import MetricSummary
+from calibrant.store.database import Database
+from calibrant.store.queue import Errand, Queue
+from calibrant.store.schema.runs import results, run_rows, runs
+from calibrant.store.schema.team import handovers, holds
+
+
+@dataclass(frozen=True)
+class Handover:
+    id: str
+    run_id: str
+    stopped_because: str
+    dialects: Sequence[Mapping[str, Any]] | None
+    """What each of the run's models accepts. None until one worker has found out for all."""
+    summaries: Sequence[MetricSummary]
+    """With no rows counted."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why an amount could not be held."""
+
+    spent: float
+    calls_in_flight: int
+
+
+class Handovers:
+    def __init__(self, database: Database, queue: Queue) -> None:
+        self._db = database
+        self._queue = queue
+
+    def open(self, run_id: str, summaries: Sequence[MetricSummary]) -> None:
+        """Give the run to the workers, unless they have it already."""
+        with self._db.writing() as connection:
+            self._open(connection, run_id, summaries)
+
+    def get(self, handover_id: str) -> Handover | None:
+        with self._db.reading() as connection:
+            row = connection.execute(select(handovers).where(handovers.c.id == handover_id)).first()
+        if row is None:
+            return None
+        summaries = [MetricSummary.from_stored(each) for each in row.summaries]
+        return Handover(row.id, row.run_id, row.stopped_because, row.dialects, summaries)
+
+    def settle(
+        self, handover_id: str, summaries: Sequence[MetricSummary], dialects: Sequence[Mapping[str, Any]] | None
+    ) -> None:
+        unsettled = update(handovers).where(handovers.c.id == handover_id, handovers.c.dialects.is_(None))
+        with self._db.writing() as connection:
+            connection.execute(unsettled, {"dialects": dialects, "summaries": [each.stored() for each in summaries]})
+
+    def stop(self, handover_id: str, because: str) -> None:
+        """Tell every worker to stop. The first reason stands."""
+        first = update(handovers).where(handovers.c.id == handover_id, handovers.c.stopped_because == "")
+        with self._db.writing() as connection:
+            if run_id := connection.scalar(first.values(stopped_because=because).returning(handovers.c.run_id)):
+                connection.execute(
+                    update(runs).where(runs.c.id == run_id, runs.c.state == "running"), {"state": "cancelling"}
+                )
+
+    def close(self, handover: Handover) -> None:
+        """Forget a run that was concluded. If someone has resumed it since, it is handed over anew."""
+        with self._db.writing() as connection:
+            closed = connection.execute(delete(handovers).where(handovers.c.id == handover.id)).rowcount
+            if closed and connection.scalar(select(runs.c.state).where(runs.c.id == handover.run_id)) == "running":
+                self._open(connection, handover.run_id, handover.summaries)
+
+    def unscored_batches(self, run_id: str, size: int, *, most: int | None = None) -> list[range]:
+        """The run's rows that have no results, in ranges of at most `size` positions."""
+        position = run_rows.c.position
+        unscored = ~exists().where(results.c.run_id == run_id, results.c.position == position)
+        query = select(func.min(position), func.max(position)).where(run_rows.c.run_id == run_id, unscored)
+        batches = query.group_by(position // size).order_by(func.min(position)).limit(most)
+        with self._db.reading() as connection:
+            return [range(first, last + 1) for first, last in connection.execute(batches)]
+
+    def hold(self, handover_id: str, hold_id: str, worker_id: int, amount: float, cap: float) -> Refusal | None:
+        """Set the amount aside if it fits under the cap, whatever the calls in flight turn out to cost."""
+        others = select(func.count(), func.coalesce(func.sum(holds.c.amount), 0.0)).where(
+            holds.c.handover_id == handover_id, holds.c.id != hold_id
+        )
+        with self._db.writing() as connection:
+            spent = _lock(connection, handover_id)
+            in_flight, held = connection.execute(others).one()
+            if spent is None or spent + held + amount > cap:
+                return Refusal(spent or 0.0, in_flight)
+            values = {"id": hold_id, "handover_id": handover_id, "worker_id": worker_id, "amount": amount}
+            connection.execute(self._db.insert(holds).on_conflict_do_nothing(), values)
+        return None
+
+    def release(self, handover_id: str, hold_id: str, cost: float) -> None:
+        """Turn a hold into what the call really cost. Doing so again changes nothing."""
+        with self._db.writing() as connection:
+            _lock(connection, handover_id)
+            if connection.execute(delete(holds).where(holds.c.id == hold_id)).rowcount:
+                connection.execute(
+                    update(handovers).where(handovers.c.id == handover_id).values(spent=handovers.c.spent + cost)
+                )
+
+    def charge_the_dead(self, living_workers: Collection[int]) -> None:
+        """A dead worker's calls in flight may be billed, so they count at the most that they could cost."""
+        query = select(holds.c.handover_id, holds.c.id, holds.c.amount).where(holds.c.worker_id.not_in(living_workers))
+        with self._db.reading() as connection:
+            orphans = connection.execute(query).all()
+        for orphan in orphans:
+            self.release(*orphan)
+
+    def _open(self, connection: Connection, run_id: str, summaries: Sequence[MetricSummary]) -> None:
+        stored = [summary.stored() for summary in summaries]
+        values = {"id": secrets.token_hex(8), "run_id": run_id, "stopped_because": "", "spent": 0, "summaries": stored}
+        inserting = self._db.insert(handovers).values(values).on_conflict_do_nothing()
+        if handover_id := connection.scalar(inserting.returning(handovers.c.id)):
+            self._queue.add(connection, [Errand(handover_id)])
+
+
+def _lock(connection: Connection, handover_id: str) -> float | None:
+    """Gives what has been spent."""
+    query = select(handovers.c.spent).where(handovers.c.id == handover_id).with_for_update()
+    spent: float | None = connection.scalar(query)
+    return spent

@@ -1,0 +1,1 @@
+"""`calibrant worker`: scores queued runs and live monitors, on any number of hosts."""
