@@ -8,6 +8,7 @@ from calibrant.core import placeholders
 from calibrant.core.definition import AnyCase, Definition, OneOrMore, Share, Shorthand, Text, Texts
 from calibrant.core.judge_spec import JudgeSpec
 from calibrant.core.limits import MAX_CRITERIA
+from calibrant.core.live import Live
 from calibrant.core.metric import AnyMetric
 
 
@@ -32,8 +33,10 @@ MetricEntry = Annotated[
 class Plan(Definition):
     name: Text | None = None
     description: str = ""
-    data: Text
+    data: Text | None = None
     """The dataset, relative to the workspace."""
+    live: Live | None = None
+    """In place of `data`: the plan is a monitor, and scores the events that are sent to it."""
     columns: dict[Text, Text] = {}
     """The dataset's column for each field whose name differs, such as `input: Question`."""
     encoding: Text | None = None
@@ -48,6 +51,16 @@ class Plan(Definition):
     metrics: Annotated[tuple[MetricEntry, ...], OneOrMore] = Field(min_length=1, max_length=MAX_CRITERIA)
     """Presets and built-ins by name, and inline metrics."""
     gate: Gate = Field(default_factory=Gate)
+
+    @model_validator(mode="after")
+    def _has_one_source_of_rows(self) -> Self:
+        if self.live is None and self.data is None:
+            raise ValueError(
+                "a plan needs `data`, its dataset. A monitor has `live: {sample: 1.0}` instead"
+            )
+        if self.live is not None:
+            self._refuse("data", "connector", "encoding", "sheet", because="does not apply to a plan with `live`")
+        return self
 
 
 class Output(Shorthand):

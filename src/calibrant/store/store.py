@@ -2,10 +2,13 @@
 
 from calibrant.store.calibrations import Calibrations
 from calibrant.store.database import Database
+from calibrant.store.events import Events
 from calibrant.store.labels import Labels
+from calibrant.store.monitors import Monitors
 from calibrant.store.replies import Replies
 from calibrant.store.runs import Runs
 from calibrant.store.turns import Turns
+from calibrant.store.watches import Watches
 
 
 class Store:
@@ -15,4 +18,7 @@ class Store:
         self.replies = Replies(database)
         self.labels = Labels(database)
         self.calibrations = Calibrations(database)
+        self.monitors = Monitors(database)
+        self.events = Events(database)
+        self.watches = Watches(database)
         self.turns = Turns(database)

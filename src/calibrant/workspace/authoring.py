@@ -20,7 +20,15 @@ from calibrant.runs.job import Job
 from calibrant.runs.judge import JournalledJudge
 from calibrant.scoring import lint
 from calibrant.workspace.editing import preset_file
-from calibrant.workspace.jobs import RunOptions, field_errors, find_target, plan_data, plan_job, wanted_fields
+from calibrant.workspace.jobs import (
+    RunOptions,
+    field_errors,
+    find_target,
+    live_columns,
+    plan_data,
+    plan_job,
+    wanted_fields,
+)
 from calibrant.workspace.running import working_bench
 from calibrant.workspace.workspace import Workspace
 
@@ -53,7 +61,9 @@ def lint_file(workspace: Workspace, reference: str, data: Path | None = None) ->
         # Any judge will do: whether one is set is a matter for the command that runs the plan.
         job = plan_job(workspace, path.stem, plan, RunOptions(judge="local"))
         wanted = (*plan.extra_fields, *wanted_fields(job))
-        columns = read_dataset(*plan_data(workspace, path.stem, plan), wanted=wanted, required=("input",)).columns
+        columns: Collection[str] = live_columns(job, plan)
+        if not plan.live:
+            columns = read_dataset(*plan_data(workspace, path.stem, plan), wanted=wanted, required=("input",)).columns
         warnings = [finding for each in job.assignments for finding in lint.warnings(each.metric)]
         return [*field_errors(job, columns, plan.extra_fields), *warnings]
     except UsageError as error:

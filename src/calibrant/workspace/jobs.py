@@ -93,6 +93,10 @@ def prepare_plan(workspace: Workspace, name: str, plan: Plan, options: RunOption
 
 def plan_data(workspace: Workspace, name: str, plan: Plan, given: Reading | None = None) -> tuple[Path, Reading]:
     """The plan's dataset and how to read it. What is `given` wins."""
+    if plan.data is None:
+        raise UsageError(
+            f"'{name}' is a monitor: `calibrant serve` scores its events. To run it on a dataset, add `--data FILE`."
+        )
     given = given or Reading()
     columns = {**plan.columns, **given.columns}
     reading = Reading(columns, given.encoding or plan.encoding, given.sheet or plan.sheet, given.limit)
@@ -139,6 +143,11 @@ def wanted_fields(job: Job) -> list[str]:
     """The columns that the job names, so that the reader finds them however the dataset spells them."""
     names = [name for each in job.assignments for name in (*each.metric.judged_fields, *each.metric.checked_fields)]
     return [*names, *(job.connector[1].needs if job.connector else ())]
+
+
+def live_columns(job: Job, plan: Plan) -> list[str]:
+    """A monitor has no dataset to look at, so its events are taken to hold what it opts in and what it checks."""
+    return [*plan.extra_fields, *(name for each in job.assignments for name in each.metric.checked_fields)]
 
 
 def _job(

@@ -19,6 +19,7 @@ from calibrant.stats.escalation import EscalationFit, fit_escalation
 from calibrant.workspace import editing
 from calibrant.workspace.authoring import score_cases
 from calibrant.workspace.calibration.comparison import Exam, calibration_report, explanation_of, judge_report
+from calibrant.workspace.calibration.evidence import judge_has_moved
 from calibrant.workspace.calibration.exams import ExamOptions, exam_cases, recorded_scores, set_exam, sit
 from calibrant.workspace.jobs import RunOptions
 from calibrant.workspace.running import idle_bench
@@ -70,8 +71,9 @@ class Calibrator:
         self.options = options
         self.exam = set_exam(workspace, self.key, metric, options)
         self.cases = exam_cases(self.exam)
+        fresh = options.fresh or judge_has_moved(workspace, self.key)
         # Explanations are fetched afterwards, for the few rows that the report shows.
-        self.run_options = RunOptions(explain="none", fresh=options.fresh, recorded=_recorded(self.exam, options))
+        self.run_options = RunOptions(explain="none", fresh=fresh, recorded=_recorded(self.exam, options))
 
     async def calibrate(
         self, judges: Sequence[JudgeSpec] = (), *, budget: float = DEFAULT_BUDGET, apply_to: Path | None = None
@@ -163,7 +165,7 @@ class Calibrator:
             notes.append("Nothing was applied: cross-validation finds no better cuts.")
         else:
             notes.append(
-                f"Wrote the fitted settings and their judge to {shown(path)}. The figures are those of the new contract."
+                f"Wrote the fitted settings and their judge to {shown(path)}. These figures are the new contract's."
             )
         return sat
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any
 
 from calibrant.core.labels import ADJUDICATED, CorpusRow
 from calibrant.core.metric import VERDICTS, Metric
@@ -42,15 +43,19 @@ class Exam:
             score = result.score if result else None
             entry = LabelledRow(score, votes, row.group, self.held_out[row.group], adjudicated, weight=row.weight)
             if metric and result and score is not None:
-                entry = replace(
-                    entry,
-                    passed=result.passed,
-                    # With no judge, a measuring check's value is the score that cuts apply to.
-                    decided_by_judge=metric.base == "checks" or (result.decided_by or "").startswith("judge"),
-                    under_floor=_under_floor(result, metric),
-                )
+                entry = replace(entry, **judged_row(result, metric))
             labelled.append(entry)
         return labelled
+
+
+def judged_row(result: Result, metric: Metric) -> dict[str, Any]:
+    """What a `LabelledRow` needs to know of a result, beside its score."""
+    return {
+        "passed": result.passed,
+        # With no judge, a measuring check's value is the score that cuts apply to.
+        "decided_by_judge": metric.base == "checks" or (result.decided_by or "").startswith("judge"),
+        "under_floor": _under_floor(result, metric),
+    }
 
 
 def _split(votes: Votes) -> tuple[Votes, int | None]:

@@ -1,0 +1,267 @@
+"""A monitor's events: the queue that they wait in, their results, and the tallies by day."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+
+from calibrant.core.case import Case
+from calibrant.core.hashing import digest
+from calibrant.core.live import DAY, day_of
+from calibrant.core.result import Result, Status
+from calibrant.store.database import Database
+from calibrant.store.results import detail_of, result_from
+from calibrant.store.schema.monitors import (
+    monitor_counts,
+    monitor_events,
+    monitor_queue,
+    monitor_results,
+    monitor_tallies,
+)
+
+_events, _queue, _results, _counts = monitor_events.c, monitor_queue.c, monitor_results.c, monitor_counts.c
+_EVENT = (_events.number, _events.key, _events.received_at, _events.row_id, _events.fields)
+_RESULT = (_results.metric, _results.contract, _results.status, _results.score, _results.detail)
+_DELETE_AT_ONCE = 2000
+
+
+class Arrival(NamedTuple):
+    key: str
+    """A hash of the id."""
+    row_id: str
+    fields: str
+    """As ASCII JSON."""
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    number: int
+    key: str
+    received_at: float
+    case: Case
+    failures: int = 0
+    """How often the judge was out of reach for it."""
+
+
+class Tally(NamedTuple):
+    metric: str
+    contract: str
+    kind: str
+    subject: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    event: Event
+    scored: bool
+    """Every metric saw it."""
+    over_budget: bool = False
+    results: Sequence[tuple[Result, bool]] = ()
+    """Each names its metric by key, and comes with whether it counts towards the pass rate."""
+    tallies: Sequence[Tally] = ()
+
+
+@dataclass(frozen=True)
+class Counts:
+    received: int = 0
+    waiting: int = 0
+    scored: int = 0
+    over_budget: int = 0
+
+
+@dataclass(frozen=True)
+class Days:
+    """The events that arrived from the day `first` until before the day `past`."""
+
+    monitor: str
+    first: int
+    past: int
+    conditions: tuple[Any, ...] = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        span = (_events.received_at >= float(self.first * DAY), _events.received_at < float(self.past * DAY))
+        object.__setattr__(self, "conditions", (_events.monitor == self.monitor, *span))
+
+
+class Events:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def counts(self, monitor: str) -> Counts:
+        query = select(_counts.received, _counts.waiting, _counts.scored, _counts.over_budget)
+        with self._db.reading() as connection:
+            return Counts(*connection.execute(query.where(_counts.monitor == monitor)).first() or ())
+
+    def add(self, monitor: str, arrivals: Sequence[Arrival], now: float, max_backlog: int) -> int | None:
+        """Store and queue those whose ids are new, and give their number. With a full backlog: none, and None."""
+        rows = [{"monitor": monitor, "received_at": now, **each._asdict()} for each in arrivals]
+        with self._db.writing() as connection:
+            if _lock(connection, monitor) >= max_backlog:
+                return None
+            adding = self._db.insert(monitor_events).on_conflict_do_nothing().returning(_events.number)
+            numbers = connection.scalars(adding, rows).all() if rows else []
+            if numbers:
+                place = {"monitor": monitor, "free_at": 0.0, "holder": "", "failures": 0}
+                connection.execute(insert(monitor_queue), [{"event": number, **place} for number in numbers])
+                _count(connection, monitor, received=len(numbers), waiting=len(numbers))
+            return len(numbers)
+
+    def claim(self, monitor: str, holder: str, limit: int, now: float, until: float) -> list[Event]:
+        """Lease the oldest events that nobody holds."""
+        free = select(_queue.event).where(_queue.monitor == monitor, _queue.free_at <= now).order_by(_queue.event)
+        with self._db.writing() as connection:
+            numbers = connection.scalars(free.limit(limit).with_for_update(skip_locked=True)).all()
+            if not numbers:
+                return []
+            connection.execute(update(monitor_queue).where(_queue.event.in_(numbers)), _lease(holder, until))
+        query = select(*_EVENT, _queue.failures).join(monitor_queue).where(_queue.event.in_(numbers))
+        with self._db.reading() as connection:
+            return [_event(*row) for row in connection.execute(query.order_by(_queue.event))]
+
+    def has_free(self, monitor: str, now: float) -> bool:
+        return self._exists(select(_queue.event).where(_queue.monitor == monitor, _queue.free_at <= now))
+
+    def has_waiting(self, days: Days) -> bool:
+        return self._exists(select(_queue.event).join(monitor_events).where(*days.conditions))
+
+    def renew(self, numbers: Sequence[int], holder: str, until: float) -> None:
+        self._update_held(numbers, holder, _lease(holder, until))
+
+    def release(self, numbers: Sequence[int], holder: str, *, free_at: float = 0.0, failed: bool = False) -> None:
+        self._update_held(numbers, holder, _lease("", free_at) | {"failures": _queue.failures + int(failed)})
+
+    def finish(self, monitor: str, outcomes: Sequence[Outcome]) -> int:
+        """Take the events off the queue and store what became of them. An event's first outcome stands."""
+        leaving = delete(monitor_queue).where(_queue.event.in_([each.event.number for each in outcomes]))
+        with self._db.writing() as connection:
+            _lock(connection, monitor)
+            left = set(connection.scalars(leaving.returning(_queue.event)))
+            outcomes = [each for each in outcomes if each.event.number in left]
+            results = [
+                {"event": each.event.number, "metric": result.metric, "contract": result.contract, "sampled": sampled}
+                | {"status": result.status, "score": result.score, "detail": detail_of(result)}
+                for each in outcomes
+                for result, sampled in each.results
+            ]
+            if results:
+                connection.execute(insert(monitor_results), results)
+            tallies = Counter((day_of(each.event.received_at), tally) for each in outcomes for tally in each.tallies)
+            self._tally(connection, monitor, tallies)
+            scored, over_budget = sum(each.scored for each in outcomes), sum(each.over_budget for each in outcomes)
+            _count(connection, monitor, waiting=-len(left), scored=scored, over_budget=over_budget)
+        return len(left)
+
+    def tallies(self, monitor: str, first_day: int = 0) -> dict[int, Counter[Tally]]:
+        columns = monitor_tallies.c
+        query = select(columns.day, columns.amount, *(columns[name] for name in Tally._fields))
+        days: dict[int, Counter[Tally]] = {}
+        with self._db.reading() as connection:
+            for day, amount, *tally in connection.execute(
+                query.where(columns.monitor == monitor, columns.day >= first_day).order_by(columns.day)
+            ):
+                days.setdefault(day, Counter())[Tally(*tally)] += amount
+        return days
+
+    def first_day(self, monitor: str, since: int) -> int | None:
+        """The first day from `since` on which an event arrived."""
+        query = select(func.min(_events.received_at)).where(
+            _events.monitor == monitor, _events.received_at >= float(since * DAY)
+        )
+        with self._db.reading() as connection:
+            moment = connection.scalar(query)
+        return None if moment is None else day_of(moment)
+
+    def some(self, days: Days, limit: int) -> list[Event]:
+        """A uniform sample: those with the lowest hashes."""
+        picked = select(_events.number).where(*days.conditions).order_by(_events.key.concat("")).limit(limit)
+        with self._db.reading() as connection:
+            return [_event(*row) for row in connection.execute(select(*_EVENT).where(_events.number.in_(picked)))]
+
+    def some_judged(
+        self, days: Days, metric: str, contract: str, status: Status, limit: int
+    ) -> tuple[list[tuple[Event, Result]], int]:
+        """A uniform sample of the results with that status, and the number of all such."""
+        wanted = (_results.metric == metric, _results.contract == contract, _results.status == status, _results.sampled)
+        found = select(_events.number).join(monitor_results).where(*days.conditions, *wanted)
+        with self._db.reading() as connection:
+            total = connection.scalar(select(func.count()).select_from(found.subquery())) or 0
+            picked = connection.scalars(found.order_by(_events.key.concat("")).limit(limit)).all()
+        return self._with_results(_events.number.in_(picked), _results.metric == metric), total
+
+    def latest(
+        self, monitor: str, limit: int, *, statuses: Sequence[Status] = (), key: str | None = None
+    ) -> list[tuple[Event, Result]]:
+        """The newest results, or those of the event with that key."""
+        conditions = [_events.monitor == monitor]
+        conditions += [_results.status.in_(statuses)] if statuses else []
+        conditions += [_events.key == key] if key else []
+        return self._with_results(*conditions, limit=limit)
+
+    def delete_older_than(self, monitor: str, moment: float) -> int:
+        """Delete events with their results, in short transactions that let ingest go on."""
+        old = select(_events.number).where(_events.monitor == monitor, _events.received_at < moment)
+        deleted = 0
+        while True:
+            with self._db.writing() as connection:
+                _lock(connection, monitor)
+                numbers = connection.scalars(old.limit(_DELETE_AT_ONCE)).all()
+                waiting = connection.execute(delete(monitor_queue).where(_queue.event.in_(numbers))).rowcount
+                connection.execute(delete(monitor_events).where(_events.number.in_(numbers)))
+                _count(connection, monitor, waiting=-waiting)
+            deleted += len(numbers)
+            if len(numbers) < _DELETE_AT_ONCE:
+                return deleted
+
+    def _with_results(self, *conditions: Any, limit: int | None = None) -> list[tuple[Event, Result]]:
+        query = select(*_EVENT, *_RESULT).join(monitor_results).where(*conditions)
+        newest_first = query.order_by(_events.received_at.desc(), _events.number.desc(), _results.metric)
+        with self._db.reading() as connection:
+            rows = connection.execute(newest_first.limit(limit)).all()
+        return [(_event(*row[: len(_EVENT)]), result_from(row.row_id, *row[len(_EVENT) :])) for row in rows]
+
+    def _exists(self, query: Any) -> bool:
+        with self._db.reading() as connection:
+            return connection.scalar(query.limit(1)) is not None
+
+    def _update_held(self, numbers: Sequence[int], holder: str, values: Mapping[str, Any]) -> None:
+        if numbers:
+            held = update(monitor_queue).where(_queue.event.in_(numbers), _queue.holder == holder)
+            with self._db.writing() as connection:
+                connection.execute(held.values(**values))
+
+    def _tally(self, connection: Connection, monitor: str, amounts: Mapping[tuple[int, Tally], int]) -> None:
+        rows = [
+            {"monitor": monitor, "day": day, "key": digest(tally), "amount": amount, **tally._asdict()}
+            for (day, tally), amount in amounts.items()
+        ]
+        if rows:
+            adding = self._db.insert(monitor_tallies)
+            summed = {"amount": monitor_tallies.c.amount + adding.excluded.amount}
+            connection.execute(
+                adding.on_conflict_do_update(index_elements=monitor_tallies.primary_key, set_=summed), rows
+            )
+
+
+_LOCK = select(_counts.waiting).where(_counts.monitor == bindparam("name")).with_for_update()
+
+
+def _lock(connection: Connection, monitor: str) -> int:
+    """Gives the backlog."""
+    waiting: int = connection.execute(_LOCK, {"name": monitor}).scalar_one()
+    return waiting
+
+
+def _count(connection: Connection, monitor: str, **changes: int) -> None:
+    sums = {name: _counts[name] + change for name, change in changes.items()}
+    connection.execute(update(monitor_counts).where(_counts.monitor == monitor).values(**sums))
+
+
+def _lease(holder: str, until: float) -> dict[str, Any]:
+    return {"holder": holder, "free_at": until}
+
+
+def _event(number: int, key: str, received_at: float, row_id: str, fields: str, failures: int = 0) -> Event:
+    return Event(number, key, received_at, Case(row_id, json.loads(fields)), failures)

@@ -1,0 +1,115 @@
+"""Monitors' frozen definitions, whose turn it is to look after them, and what they spend."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sqlalchemy import case, select, update
+
+from calibrant.core.hashing import digest
+from calibrant.store.database import Database
+from calibrant.store.schema.monitors import monitor_counts, monitor_spending, monitors
+
+_spending = monitor_spending.c
+
+
+@dataclass(frozen=True)
+class StoredMonitor:
+    monitor: str
+    active: bool
+    """False once its plan is gone."""
+    revision: str
+    definition: Mapping[str, Any]
+    contracts: Sequence[str]
+    problem: str
+    """Why its events are not being scored, if they are not."""
+    paused_until: float
+    upkeep_at: float
+
+
+@dataclass(frozen=True)
+class DaySpending:
+    spent: float = 0.0
+    held: float = 0.0
+    """The most that the calls in flight could cost."""
+    held_until: float = 0.0
+    reached_cap: float | None = None
+
+
+class Monitors:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def all(self) -> list[StoredMonitor]:
+        query = select(*(monitors.c[field.name] for field in fields(StoredMonitor))).order_by(monitors.c.monitor)
+        with self._db.reading() as connection:
+            return [StoredMonitor(*row) for row in connection.execute(query)]
+
+    def save(self, name: str, definition: Mapping[str, Any], contracts: Sequence[str]) -> None:
+        """Add or update a monitor. Saving the same definition again changes nothing."""
+        revision = digest([definition, contracts])
+        changed = {"active": True, "revision": revision, "definition": definition, "contracts": contracts}
+        changed |= {"problem": "", "paused_until": 0.0, "upkeep_at": 0.0}
+        saving = self._db.insert(monitors).values(monitor=name, upkeep_holder="", upkeep={}, **changed)
+        differs = (monitors.c.revision != revision) | ~monitors.c.active
+        # An upkeep in progress keeps its lease.
+        changed["upkeep_at"] = case((monitors.c.upkeep_holder == "", 0.0), else_=monitors.c.upkeep_at)
+        counts = {"monitor": name, "received": 0, "waiting": 0, "scored": 0, "over_budget": 0}
+        with self._db.writing() as connection:
+            connection.execute(saving.on_conflict_do_update(index_elements=["monitor"], set_=changed, where=differs))
+            connection.execute(self._db.insert(monitor_counts).on_conflict_do_nothing(), counts)
+
+    def retire(self, name: str) -> None:
+        self._update(name, active=False)
+
+    def note_problem(self, name: str, problem: str, *, paused_until: float = 0.0) -> None:
+        self._update(name, problem=problem, paused_until=paused_until)
+
+    def settle_contracts(self, name: str, revision: str, contracts: Sequence[str]) -> None:
+        self._update(name, monitors.c.revision == revision, contracts=contracts)
+
+    def begin_upkeep(self, name: str, holder: str, now: float, until: float) -> dict[str, Any] | None:
+        """Take the monitor's upkeep if it is due, and give what the last one left."""
+        taking = update(monitors).where(monitors.c.monitor == name, monitors.c.upkeep_at <= now)
+        taking = taking.values(upkeep_at=until, upkeep_holder=holder)
+        with self._db.writing() as connection:
+            left: dict[str, Any] | None = connection.scalar(taking.returning(monitors.c.upkeep))
+        return left
+
+    def renew_upkeep(self, name: str, holder: str, until: float) -> None:
+        self._update(name, monitors.c.upkeep_holder == holder, upkeep_at=until)
+
+    def end_upkeep(self, name: str, holder: str, left: Mapping[str, Any], next_at: float) -> None:
+        self._update(name, monitors.c.upkeep_holder == holder, upkeep_at=next_at, upkeep_holder="", upkeep=left)
+
+    def spending(self, name: str, day: int) -> DaySpending:
+        query = select(*(_spending[field.name] for field in fields(DaySpending))).where(*_of_day(name, day))
+        with self._db.reading() as connection:
+            return DaySpending(*connection.execute(query).first() or ())
+
+    def hold(self, name: str, day: int, most: float, cap: float, until: float) -> bool:
+        """Set money aside for a call, if it fits under the cap beside all other calls in flight."""
+        blank = {"monitor": name, "day": day, "spent": 0.0, "held": 0.0, "held_until": 0.0}
+        fits = _spending.spent + _spending.held + most <= cap
+        holding = update(monitor_spending).where(*_of_day(name, day), fits)
+        with self._db.writing() as connection:
+            connection.execute(self._db.insert(monitor_spending).on_conflict_do_nothing(), blank)
+            return bool(connection.execute(holding.values(held=_spending.held + most, held_until=until)).rowcount)
+
+    def settle(self, name: str, day: int, held: float, cost: float) -> None:
+        self._spend(name, day, held=_spending.held - held, spent=_spending.spent + cost)
+
+    def mark_cap_reached(self, name: str, day: int, cap: float) -> None:
+        self._spend(name, day, reached_cap=cap)
+
+    def _spend(self, name: str, day: int, **values: Any) -> None:
+        with self._db.writing() as connection:
+            connection.execute(update(monitor_spending).where(*_of_day(name, day)).values(**values))
+
+    def _update(self, name: str, *conditions: Any, **values: Any) -> None:
+        with self._db.writing() as connection:
+            connection.execute(update(monitors).where(monitors.c.monitor == name, *conditions).values(**values))
+
+
+def _of_day(name: str, day: int) -> tuple[Any, ...]:
+    return _spending.monitor == name, _spending.day == day

@@ -1,0 +1,1 @@
+"""Monitors: plans that score live traffic, and say when a calibration no longer holds."""

@@ -1,0 +1,90 @@
+"""Live rows for people to label, and what their labels say about the judge.
+
+They form a corpus of their own for each metric and monitor, so a calibration's rows and weights never change unasked.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from calibrant.core.labels import ADJUDICATED, CorpusRow
+from calibrant.core.live import DAY
+from calibrant.core.lock import Evidence
+from calibrant.core.metric import Metric
+from calibrant.core.result import Result, Status
+from calibrant.stats.scale import Scale
+from calibrant.store.events import Days, Event
+from calibrant.store.store import Store
+from calibrant.store.watches import Draw
+from calibrant.workspace.calibration.corpus import Corpus, Votes
+from calibrant.workspace.calibration.dues import date_of
+from calibrant.workspace.monitoring.monitor import Monitor, WatchedMetric, live_corpus
+from calibrant.workspace.monitoring.triggers import LabelledWindow, pick_for_labelling
+
+_VERDICTS: tuple[Status, ...] = ("pass", "fail")
+
+
+def draw_for_labelling(store: Store, window: Days, watched: WatchedMetric, metric: Metric, size: int) -> None:
+    """Send a window's sample to the labelling queue. Doing it again changes nothing."""
+    from calibrant.workspace.calibration.comparison import judged_row
+
+    found: dict[str, tuple[Event, Result]] = {}
+    totals: dict[str, int] = {}
+    for status in _VERDICTS:
+        judged, totals[status] = store.events.some_judged(window, watched.key, watched.contract, status, size)
+        found |= {event.key: (event, result) for event, result in judged}
+    weights = pick_for_labelling({key: result.status for key, (_, result) in found.items()}, totals, size)
+    rows, draws = [], []
+    for key, weight in weights.items():
+        event, result = found[key]
+        rows.append(CorpusRow(event.case, f"live {date_of(window.first * DAY)}", round(weight, 6)))
+        verdict = judged_row(result, metric) | {"score": result.score, "weight": weight}
+        draws.append(Draw(rows[-1].key, watched.contract, window.first, event.received_at, verdict))
+    corpus = live_corpus(watched.key, window.monitor)
+    store.watches.add_draws(window.monitor, corpus, draws)
+    if rows:
+        store.labels.save(corpus, rows)
+
+
+def labelled_windows(
+    store: Store, monitor: Monitor, watched: WatchedMetric, evidence: Evidence | None
+) -> list[LabelledWindow]:
+    """Oldest first. Without a calibration there is no scale, so no labels are counted."""
+    key = live_corpus(watched.key, monitor.name)
+    windows: dict[int, list[Draw]] = {}
+    for draw in store.watches.draws(monitor.name, key):
+        if draw.contract == watched.contract:
+            windows.setdefault(draw.first_day, []).append(draw)
+    votes: dict[str, Votes] = {}
+    if windows and evidence:
+        votes = Corpus((), store.labels.labels(key)).with_overall_labels(watched.criteria).votes()
+    return [
+        _compared(first_day, draws, votes, evidence, watched.cuts)
+        if evidence
+        else LabelledWindow(first_day, len(draws))
+        for first_day, draws in sorted(windows.items())
+    ]
+
+
+def _compared(
+    first_day: int, draws: Sequence[Draw], votes: dict[str, Votes], evidence: Evidence, cuts: Sequence[float] | None
+) -> LabelledWindow:
+    scale = Scale(*evidence.scale, evidence.pass_label)
+    labelled = sorted(
+        (each for each in draws if each.row_key in votes and set(votes[each.row_key].values()) <= set(scale.labels)),
+        key=lambda draw: draw.row_key,
+    )
+    if not labelled:
+        return LabelledWindow(first_day, len(draws))
+    from calibrant.stats import corpus
+
+    # Where only some rows are labelled, those stand for the rest of their kind.
+    drawn, done = (Counter(each.verdict["passed"] for each in rows) for rows in (draws, labelled))
+    rows = []
+    for draw in labelled:
+        given, passed = dict(votes[draw.row_key]), draw.verdict["passed"]
+        adjudicated = given.pop(ADJUDICATED, None)
+        verdict = {**draw.verdict, "weight": draw.verdict["weight"] * drawn[passed] / done[passed]}
+        rows.append(corpus.LabelledRow(labels=given, adjudicated=adjudicated, group=draw.row_key, **verdict))
+    compared = corpus.Corpus.of(rows, scale)
+    columns = (compared.human, compared.judge_labels(cuts or scale.default_cuts, scale), compared.weights)
+    return LabelledWindow(first_day, len(draws), *(tuple(column.tolist()) for column in columns))

@@ -1,0 +1,65 @@
+"""Sentinels: fixed rows that are always judged afresh. If their scores move, it was the judge that moved."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from calibrant.core.case import Case
+from calibrant.core.live import day_of
+from calibrant.runs.bench import Bench
+from calibrant.store.events import Days
+from calibrant.store.watches import Sentinel
+from calibrant.workspace.monitoring.shift import Shift
+from calibrant.workspace.monitoring.triggers import MIN_SENTINELS, SENTINEL_DRAWS, Watch
+
+_CANDIDATES_PER_PLACE = 10
+"""Checks may decide most rows, and those say nothing about the judge."""
+
+
+async def check_sentinels(shift: Shift, index: int, calibration: str, watch: Watch) -> None:
+    """Once a window, judge the pinned rows again. Whenever there are too few, pin more."""
+    monitor, watches = shift.monitor, shift.store.watches
+    window = monitor.live.window_start(day_of(shift.clock()))
+    if watch.sentinels_tried == window:
+        return
+    place = (monitor.name, monitor.metrics[index].contract, calibration)
+    pinned = watches.sentinels(*place)
+    bench = shift.bench(replace(shift.job, assignments=(shift.job.assignments[index],), explain="none"), afresh=True)
+    added = _candidates(shift, index, bench, pinned, window)
+    if len(pinned) + len(added) < min(MIN_SENTINELS, monitor.live.sentinels):
+        return
+    if pinned:
+        fresh = await _scores(bench, pinned)
+        watch.see_sentinels({each.key: each.scores for each in pinned}, fresh, shift.clock())
+    watch.sentinels_tried = window  # Whatever stops the pinning, these rows are not paid for again in this window.
+    if not any(due.moved == "judge" for due in watch.dues):
+        draws = [await _scores(bench, added) for _ in range(SENTINEL_DRAWS)]
+        scored = (replace(each, scores=[draw[each.key] for draw in draws if each.key in draw]) for each in added)
+        watches.pin(*place, [each for each in scored if len(each.scores) == SENTINEL_DRAWS])
+
+
+def _candidates(shift: Shift, index: int, bench: Bench, pinned: Sequence[Sentinel], window: int) -> list[Sentinel]:
+    """Rows of the calibration corpus where the store has it, and then live ones."""
+    monitor, store = shift.monitor, shift.store
+    lacking = monitor.live.sentinels - len(pinned)
+    if lacking <= 0:
+        return []
+    corpus = sorted(store.labels.rows(monitor.metrics[index].key), key=lambda row: row.key)
+    recent = Days(monitor.name, window - monitor.live.window_days, window + monitor.live.window_days)
+    offered = [
+        *(Sentinel(row.key, row.case.fields, None) for row in corpus),
+        *(
+            Sentinel(event.key, event.case.fields, event.received_at)
+            for event in store.events.some(recent, _CANDIDATES_PER_PLACE * lacking)
+        ),
+    ]
+    taken = {each.key for each in pinned}
+    return [each for each in offered if each.key not in taken and bench.scorers[0].requests(_case(each))][:lacking]
+
+
+async def _scores(bench: Bench, sentinels: Sequence[Sentinel]) -> dict[str, float]:
+    rows = await bench.score_now([_case(each) for each in sentinels])
+    return {result.id: result.score for [result] in rows if result.score is not None}
+
+
+def _case(sentinel: Sentinel) -> Case:
+    return Case(sentinel.key, sentinel.fields)
