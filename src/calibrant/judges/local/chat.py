@@ -40,7 +40,7 @@ class Chat:
         return list(self._plain.encode(text).ids)
 
     def decode(self, tokens: list[int]) -> str:
-        return str(self._tokenizer.decode(tokens, skip_special_tokens=True))
+        return str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
 
     def _render_frame(self, system: str) -> list[list[int]]:
         override = _OVERRIDE if _OVERRIDE in self._template else ""
