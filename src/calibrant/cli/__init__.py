@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from calibrant.cli import authoring, calibrate, history, labels, run, serve, start, worker
+from calibrant.cli import authoring, calibrate, history, labels, run, serve, start, users, worker
 from calibrant.cli.options import BAD_USAGE, INCOMPLETE, INTERRUPTED
 from calibrant.core.errors import CalibrantError, UsageError
 from calibrant.core.notices import notices
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for module in (start, run, authoring, history, labels, calibrate, serve, worker):
+for module in (start, run, authoring, history, labels, calibrate, serve, worker, users):
     app.add_typer(module.commands)
 
 

@@ -6,13 +6,15 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from calibrant.web import access, assets, errors, monitors
+from calibrant.web import accounts, assets, errors, monitors, sign_in
 from calibrant.web.security import LOOPBACK_HOSTS, SecurityMiddleware
 from calibrant.workspace.background import BackgroundRuns
 from calibrant.workspace.workspace import Workspace
 
 
-def create_app(workspace: Workspace, *, allowed_hosts: Collection[str] = LOOPBACK_HOSTS) -> FastAPI:
+def create_app(
+    workspace: Workspace, *, allowed_hosts: Collection[str] = LOOPBACK_HOSTS, with_sign_in: bool = False
+) -> FastAPI:
     # FastAPI's documentation pages load their scripts from another host.
     app = FastAPI(title="Calibrant", version=version("calibrant"), lifespan=_lifespan, openapi_url=None)
     app.state.workspace = workspace
@@ -20,7 +22,10 @@ def create_app(workspace: Workspace, *, allowed_hosts: Collection[str] = LOOPBAC
     assets.install(app)
     app.include_router(monitors.router)
     errors.install(app)
-    access.install(app)
+    app.state.sign_in = with_sign_in
+    if with_sign_in:
+        sign_in.install(app)
+        app.include_router(accounts.router)
     app.add_middleware(SecurityMiddleware, allowed_hosts=allowed_hosts)
     return app
 
