@@ -11,7 +11,7 @@ from dataclasses import replace
 from calibrant.core.errors import UsageError
 from calibrant.core.summary import Run
 from calibrant.runs.job import Job
-from calibrant.workspace import running
+from calibrant.workspace import queueing, running
 from calibrant.workspace.jobs import Prepared
 from calibrant.workspace.workspace import Workspace
 
@@ -23,6 +23,7 @@ _CRASHED = "Its process ended unexpectedly; the server's output says why. Resume
 class BackgroundRuns:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        self._owner = "workers" if workspace.database_url else OWNER
         self._pool = ThreadPoolExecutor(RUNS_AT_ONCE, thread_name_prefix="run")
         self._turns: dict[str, Future[None]] = {}
         self._processes: set[subprocess.Popen[bytes]] = set()
@@ -30,7 +31,7 @@ class BackgroundRuns:
         self._lock = threading.RLock()
 
     def start(self, prepared: Prepared) -> Run:
-        run = running.start(self._workspace, replace(prepared, job=replace(prepared.job, owner=OWNER)))
+        run = running.start(self._workspace, replace(prepared, job=replace(prepared.job, owner=self._owner)))
         self._work_on(run)
         return run
 
@@ -40,12 +41,12 @@ class BackgroundRuns:
             raise UsageError("This run is finished. Start a new one from its plan.")
         if run.state != "stopped":
             return
-        job = replace(Job.thaw(run.definition, self._workspace.root), owner=OWNER, max_cost=max_cost)
+        job = replace(Job.thaw(run.definition, self._workspace.root), owner=self._owner, max_cost=max_cost)
         if not job.connector and not self._has_outputs(run):
             raise UsageError("This run got its outputs from a Python function. Start it again from that program.")
-        running.idle_bench(self._workspace, job).check_ready()
+        running.idle_bench(self._workspace, job).check_ready(keys=self._owner == OWNER)
         self._workspace.store.runs.reopen(run.id, job.frozen())
-        self._work_on(run)
+        self._work_on(self._workspace.store.runs.get(run.id))
 
     def cancel(self, run: Run) -> None:
         self._workspace.store.runs.cancel(run.id)
@@ -71,6 +72,9 @@ class BackgroundRuns:
 
     def _work_on(self, run: Run) -> None:
         """Every run that the server starts or resumes passes through here."""
+        if run.definition["owner"] == "workers":
+            queueing.hand_over(self._workspace, run)
+            return
         with self._lock:
             self._turns = {run_id: turn for run_id, turn in self._turns.items() if not turn.done()}
             if run.id not in self._turns:
