@@ -1,4 +1,4 @@
-"""A throw-away PostgreSQL cluster on a loopback port. Import `postgres` and `database_url` into a conftest to use it."""
+"""A throw-away PostgreSQL cluster on loopback. Import `postgres` and `database_url` into a conftest to use it."""
 
 import itertools
 import os
