@@ -12,7 +12,7 @@ class LoopbackServer:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         app = web.Application(client_max_size=50_000_000)
-        app.router.add_route("*", "/{path:.*}", handle)
+        app.router.add_route("*", r"/{path:[\s\S]*}", handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05, handler_cancellation=True)
         self._wait(self._runner.setup())
         self._wait(web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start())

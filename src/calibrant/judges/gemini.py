@@ -44,6 +44,8 @@ class GeminiModel(HostedModel):
             base_url=self.address or None,
             api_version="v1beta" if self.model_id.endswith("-latest") else None,
             timeout=round(self.spec.timeout * 1000),
+            # Left unset, the SDK retries a failed connection by itself, after up to ten seconds.
+            retry_options=genai.types.HttpRetryOptions(attempts=1),
         )
         return genai.Client(vertexai=False, api_key=self._key or NO_KEY, http_options=options)
 

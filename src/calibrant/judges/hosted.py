@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -115,13 +116,15 @@ class HostedModel(Model):
 
     async def _post_through(self, sdk: Any, path: str, request: Request) -> str:
         """Post with the `openai` or the `anthropic` SDK. Raw bytes spare their costly typed parsing."""
+        started = time.monotonic()
         try:
             body: bytes = await self._client.post(path, cast_to=bytes, content=json.dumps(request).encode())
         except sdk.APIStatusError as error:
             response = error.response
             raise self._failure(request, response.status_code, response.headers, response.text) from None
         except sdk.APIConnectionError as error:
-            raise self._no_reply(error, timed_out=isinstance(error, sdk.APITimeoutError)) from None
+            # The aiohttp transport reports a refused connection as a timeout, so the clock has to tell them apart.
+            raise self._no_reply(error, timed_out=time.monotonic() - started > 0.9 * self.spec.timeout) from None
         return body.decode(errors="replace")
 
     def _worth_caching(self, prefix: str) -> bool:
@@ -135,8 +138,10 @@ class HostedModel(Model):
     def _no_reply(self, error: BaseException, *, timed_out: bool) -> TransientError:
         if timed_out:
             return TransientError("timeout", f"{self.name} gave no reply in {self.spec.timeout:g} s.")
-        cause = error.__cause__ or error
-        return TransientError("unreachable", f"{self.name} could not be reached: {cause or type(cause).__name__}")
+        cause = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        return TransientError("unreachable", f"{self.name} could not be reached: {str(cause) or type(cause).__name__}")
 
     def _failure(self, request: Request, status: int, headers: Mapping[str, str], body: str) -> CalibrantError:
         if len(key := self._key) > 7:

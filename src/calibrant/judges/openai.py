@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from calibrant.core.errors import UsageError
+from calibrant.core.errors import RowError, UsageError
 from calibrant.core.judge_spec import ModelSpec
 from calibrant.core.judging import Answer, Inquiry
 from calibrant.judges.base import Dialect, ParameterRefusedError, Request, Usage
@@ -27,6 +27,8 @@ _CAPABILITIES = (
     (r"gpt-6(\.\d+)?-astra|gpt-6\.\d+-sol|o\d", _ALWAYS_REASONS),
     (r"gpt-6|gpt-5\.[5-9]", {"reasoning_effort": "none"}),
 )
+_OLLAMA_CONTEXT = 4096
+"""Its default, for a server that does not list its models' own."""
 _CHARGES_FOR_CACHE_WRITES = re.compile(r"gpt-([6-9]|5\.[6-9])")
 
 
@@ -59,6 +61,7 @@ class OpenAIModel(HostedModel):
         if self.provider == "ollama":
             # Ollama queues what it cannot run at once, and the wait would count against the timeout.
             self.max_concurrency = 4
+        self._context_length: int | None = None
         self._sends_cache_hints = self.provider == "openai" and bool(_CHARGES_FOR_CACHE_WRITES.match(self.model_id))
 
     @property
@@ -121,7 +124,30 @@ class OpenAIModel(HostedModel):
             return await self._post(request)
         if self.provider == "openrouter" and (status := _status_within(body)):
             raise self._failure(request, status, {}, body)
+        if '"fp_ollama"' in body and (used := re.search(r'"prompt_tokens":\s*(\d+)', body)):
+            await self._refuse_if_cut(int(used[1]))
         return body
+
+    async def _refuse_if_cut(self, prompt_tokens: int) -> None:
+        """Ollama cuts a long prompt to its context without a word. The only sign is a prompt that fills it."""
+        import openai
+
+        if self._context_length is None:
+            try:
+                listing = await self._client.get(
+                    f"{self.address.rstrip('/').removesuffix('/v1')}/api/ps", cast_to=object
+                )
+                lengths = {model["name"]: model["context_length"] for model in listing["models"]}
+                self._context_length = lengths.get(self.model_id) or lengths[f"{self.model_id}:latest"]
+            except (openai.APIError, LookupError, TypeError):
+                self._context_length = 0
+        context = self._context_length or _OLLAMA_CONTEXT
+        if context - 1 <= prompt_tokens <= context:
+            raise RowError(
+                "prompt_too_long",
+                f"The row does not fit {self.name}'s context of {context:,} tokens, so Ollama cut it. "
+                "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH.",
+            )
 
     def _with_cache_hints(self, request: Request) -> Request:
         """Cache the rubric alone. Left to itself, OpenAI would charge for caching each row, read only once."""
