@@ -47,7 +47,8 @@ def lint(
                     f"{finding.metric}: {finding.message}\n  {finding.suggestion}",
                 )
         say(
-            f"{count(len(references), 'file')}: {count(len(errors), 'error')}, {count(len(findings) - len(errors), 'warning')}."
+            f"{count(len(references), 'file')}: {count(len(errors), 'error')}, "
+            f"{count(len(findings) - len(errors), 'warning')}."
         )
         if len(findings) > len(errors):
             say(("To silence a warning, name its rule in the metric's `lint_ignore`.", "dim"))

@@ -15,7 +15,9 @@ def show_calibration(report: CalibrationReport) -> None:
         (report.metric or "Recorded scores", "bold"),
         f"  {count(report.rows, 'row')} on a scale of {scale}, passing from {scale.pass_label}{made}",
     )
-    agreement = f"alpha {figure(annotators.alpha)}, weighted kappa {figure(annotators.kappa)}, on {count(annotators.rows, 'row')}"
+    agreement = (
+        f"alpha {figure(annotators.alpha)}, weighted kappa {figure(annotators.kappa)}, on {annotators.rows} rows"
+    )
     say(("Annotators: ", "bold"), annotators.alpha.note or agreement)
     for judge in report.judges:
         _show_judge(report, judge)
@@ -88,7 +90,8 @@ def _show_judge(report: CalibrationReport, judge: JudgeReport) -> None:
 
 def _show_escalation(fit: EscalationFit) -> None:
     say(
-        f"\n  Escalation, cross-validated. The cheap judge alone: {figure(fit.kappa_cheap)}. The strong one: {figure(fit.kappa_strong)}."
+        f"\n  Escalation, cross-validated. The cheap judge alone: {figure(fit.kappa_cheap)}. "
+        f"The strong one: {figure(fit.kappa_strong)}."
     )
     points = sorted({point.budget: point for point in (*fit.curve, fit.chosen)}.items())
     table(

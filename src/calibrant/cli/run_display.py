@@ -31,12 +31,14 @@ def _show_metric(metric: MetricReport) -> None:
     summary, spent = metric.summary, metric.summary.spending
     say()
     say((summary.name, "bold"), (f"  {summary.judge or 'no judge'}, contract {summary.contract}", "dim"))
-    tally = f"{summary.passed:,} passed, {summary.failed:,} failed, {count(summary.errors, 'error')}, {summary.skipped:,} skipped"
+    unscored = f"{count(summary.errors, 'error')}, {summary.skipped:,} skipped"
+    tally = f"{summary.passed:,} passed, {summary.failed:,} failed, {unscored}"
     lines: list[tuple[str, Cell]] = [
         ("Rows", tally + f", {summary.borderline:,} borderline" * bool(summary.borderline)),
         (
             "Pass rate",
-            f"{percent(summary.pass_rate)} (95% interval {percent_range(metric.interval)}), minimum {percent(metric.minimum)}",
+            f"{percent(summary.pass_rate)} (95% interval {percent_range(metric.interval)}), "
+            f"minimum {percent(metric.minimum)}",
         ),
     ]
     if corrected := metric.corrected:
@@ -52,7 +54,8 @@ def _show_metric(metric: MetricReport) -> None:
         ("Band", metric.standing),
         (
             "Cost",
-            f"{money(spent.cost)} for {count(spent.calls, 'judge call')}, {count(spent.input_tokens + spent.output_tokens, 'token')}",
+            f"{money(spent.cost)} for {count(spent.calls, 'judge call')}, "
+            f"{count(spent.input_tokens + spent.output_tokens, 'token')}",
         ),
     ]
     if summary.errors:

@@ -39,12 +39,15 @@ _MOODS = (
 )
 _VAGUE = _words(_MOODS)
 _FILLER = _words(
-    f"{_MOODS}|the|a|an|this|it|is|be|should|must|was|how|very|and|of|overall|to|for|user|customer|response|answer|reply|"
-    r"output|rate|score|evaluate|judge|assess|check|determine|whether|if|from|on|scale|\d+|clear|enough|generally"
+    f"{_MOODS}|the|a|an|this|it|is|be|should|must|was|how|very|and|of|overall|to|for|user|customer|"
+    r"response|answer|reply|output|rate|score|evaluate|judge|assess|check|"
+    r"determine|whether|if|from|on|scale|\d+|clear|enough|generally"
 )
 _YES_OR_NO = _words(
-    r"(?:does not|doesn't|must not|should not|never) (?:mention|contain|include|reveal|use|name|share|disclose|promise)s?"
-    r"|(?:contains|includes|mentions) (?:no|a (?:disclaimer|link|signature|warning))|is (?:written )?in (?:English|French|German|Spanish)"
+    r"(?:does not|doesn't|must not|should not|never) "
+    r"(?:mention|contain|include|reveal|use|name|share|disclose|promise)s?"
+    r"|(?:contains|includes|mentions) (?:no|a (?:disclaimer|link|signature|warning))"
+    r"|is (?:written )?in (?:English|French|German|Spanish)"
 )
 _CLAIMS_TRUTH = _words(
     r"factual(?:ly)?|truthful|hallucinat\w+|(?:is|are|be) (?:correct|accurate|true)|(?<!grammatical )correctness"
@@ -67,8 +70,10 @@ _CHECKABLE = (
     (_words(r"regex|regular expression"), "{kind: regex, pattern: PATTERN}"),
 )
 _NAMES_A_SCORE = re.compile(
-    r"\b(?:give|score|rate|assign|award|return)\w*(?: it| this| a| an| the| score| rating| of| as| from| between| on| scale)*"
-    r" (\d+(?:\.\d+)?)(?: ?(?:-|to|and|out of) ?(\d+(?:\.\d+)?))?(?=[.,;:)]|$| (?:if|when|for|to|otherwise|points?|where))",
+    r"\b(?:give|score|rate|assign|award|return)\w*"
+    r"(?: it| this| a| an| the| score| rating| of| as| from| between| on| scale)*"
+    r" (\d+(?:\.\d+)?)(?: ?(?:-|to|and|out of) ?(\d+(?:\.\d+)?))?"
+    r"(?=[.,;:)]|$| (?:if|when|for|to|otherwise|points?|where))",
     re.IGNORECASE,
 )
 

@@ -9,7 +9,7 @@ WEIGHTS = {"none": 0.0, "minor": 0.3, "partial": 0.7, "mostly": 0.9, "fully": 1.
 def tcva(verdicts: Sequence[str], temperature: float) -> tuple[float, str]:
     """The power mean of the verdicts' weights, less a penalty for `none`; and the arithmetic in words."""
     weights = [WEIGHTS[verdict] for verdict in verdicts]
-    exponent = -8 + 22.5 * (temperature - 0.1)
+    exponent = round(-8 + 22.5 * (temperature - 0.1), 6)
     mean = _power_mean(weights, exponent)
     share_none = weights.count(0.0) / len(weights)
     penalty = (1 - share_none) ** ((1.5 - temperature) * min(1, (len(weights) - 1) / 4))
@@ -20,6 +20,6 @@ def tcva(verdicts: Sequence[str], temperature: float) -> tuple[float, str]:
 def _power_mean(weights: Sequence[float], exponent: float) -> float:
     if exponent <= 0 and 0.0 in weights:
         return 0.0
-    if abs(exponent) < 1e-9:
+    if exponent == 0:
         return math.exp(sum(map(math.log, weights)) / len(weights))
     return math.pow(sum(weight**exponent for weight in weights) / len(weights), 1 / exponent)

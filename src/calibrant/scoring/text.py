@@ -9,7 +9,7 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\
 _INSIDE_A_WORD = regex.compile(rf"(?V1)(?<=[\w--[{_UNSPACED}]])(?=[\w--[{_UNSPACED}]])")
 _INSIDE_A_NUMBER = regex.compile(r"(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)")
 _WORD = regex.compile(r"(?V1)[\p{Han}\p{Hiragana}\p{Katakana}]|[\S--[\p{Han}\p{Hiragana}\p{Katakana}]]++")
-_ABBREVIATION = r"(?<!\b(?:Mr|Mrs|Ms|Dr|Prof|St|Fig|vs|approx|e\.g|i\.e|et al|U\.S|\p{Lu}))"
+_ABBREVIATION = r"(?<!\b(?:Mr|Mrs|Ms|Dr|Prof|St|Fig|vs|approx|e\.g|i\.e|et al|U\.S))"
 _CITATIONS = r"(?:[ \t]?\[[^\[\]\n]{1,80}\])*"
 # A citation after the full stop belongs to the sentence before it. A list's "1." ends no sentence.
 _SENTENCE_END = regex.compile(

@@ -1,6 +1,7 @@
 """A run's results as JSONL, CSV, JUnit XML, Markdown or HTML; and a results file read back."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -40,6 +41,9 @@ class Exportable:
 def check_destination(path: Path, suffixes: Iterable[str]) -> None:
     if path.suffix.lower() not in suffixes:
         raise UsageError(f"{shown(path)}: cannot write this type of file. Use one of {', '.join(suffixes)}.")
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UsageError(f"Cannot write {shown(path)}. Choose a file in a folder that you can write to.")
 
 
 def export(run: Exportable, path: Path) -> None:
@@ -72,7 +76,8 @@ def _junit(run: Exportable, path: Path) -> None:
         return escape(formats.printable(text))
 
     def suite(name: str, tests: int, failures: int, errors: int = 0, skipped: int = 0) -> str:
-        return f'<testsuite name="{xml(name)}" tests="{tests}" failures="{failures}" errors="{errors}" skipped="{skipped}">\n'
+        counts = f'tests="{tests}" failures="{failures}" errors="{errors}" skipped="{skipped}"'
+        return f'<testsuite name="{xml(name)}" {counts}>\n'
 
     def case(suite_name: str, name: str, tag: str | None, message: str, detail: str = "") -> str:
         inner = f'<{tag} message="{xml(message)}">{xml(detail)}</{tag}>' if tag else ""

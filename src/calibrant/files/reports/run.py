@@ -60,7 +60,8 @@ class Change:
             return f"No change on {self.paired:,} paired rows."
         direction = "a regression" if self.worse > self.better else "an improvement"
         judged = f"{direction}, more than noise" if self.p_value < SIGNIFICANCE else "within noise"
-        return f"{self.worse} worse and {self.better} better of {self.paired:,} paired rows: {judged} (p = {self.p_value:.2g})."
+        flips = f"{self.worse} worse and {self.better} better of {self.paired:,} paired rows"
+        return f"{flips}: {judged} (p = {self.p_value:.2g})."
 
     @property
     def warning(self) -> str:
