@@ -1,7 +1,7 @@
 """Labels as people give them, and the rows that they belong to."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -36,11 +36,13 @@ def label_number(label: str) -> int:
     return _NUMBERS[label] if label in _NUMBERS else int(label)
 
 
-def span_of_words(labels: Iterable[str]) -> tuple[int, int] | None:
+def span_of_words(labels: Collection[str]) -> tuple[int, int] | None:
     """The scale that the labels' words imply, or None if all are numbers."""
     spans = {(1, 5) if label in VERDICTS else (0, 1) for label in labels if label in _NUMBERS}
     if len(spans) > 1:
         raise UsageError("The labels mix pass or fail with graded verdicts. Use one kind for each thing labelled.")
+    if any(not low <= label_number(label) <= high for low, high in spans for label in labels):
+        raise UsageError("The labels mix words with numbers from another scale. Use one scale throughout.")
     return spans.pop() if spans else None
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from calibrant.core.case import STANDARD_FIELDS, as_text, is_blank
+from calibrant.core.case import STANDARD_FIELDS, as_text
 from calibrant.core.errors import UsageError, did_you_mean
 from calibrant.core.labels import LABEL_FORMS, tidy_label
 from calibrant.files.datasets import Reading, json_value, open_records
@@ -97,9 +97,10 @@ def _label_columns(records: Sequence[Record], data_columns: Collection[str]) -> 
         return {"label": ""} | marked
 
     def mostly_labels(name: str) -> bool:
-        cells = [as_text(record.get(name)) for _, record in records if not is_blank(record.get(name))]
+        typed = (as_text(record.get(name)).strip().lower() for _, record in records)
+        cells = [cell for cell in typed if cell not in _NO_LABEL]
         labels = [label for label in map(tidy_label, cells) if label and (not label.isdigit() or int(label) <= 10)]
-        return 2 * len(labels) > len(cells)
+        return 2 * len(labels) >= len(cells) > 0
 
     return {name: name for name in others if mostly_labels(name)}
 

@@ -67,8 +67,6 @@ def span_of(values: Collection[str], *, has_metric: bool = True) -> tuple[int, i
     numbers = {label_number(value) for value in values}
     low, high = min(numbers), max(numbers)
     if words := span_of_words(values):
-        if low < words[0] or high > words[1]:
-            raise UsageError("The labels mix words with numbers from another scale. Use one scale throughout.")
         return words
     if not has_metric and 0 <= low < high:
         return min(low, 1), high

@@ -154,7 +154,8 @@ def _of_one_dimension(
             # An exported label may be about a criterion that has since been reworded.
             if mark.criterion and not criterion and not mark.rubric_version:
                 raise UsageError(
-                    f"{mark.where}: the metric has no criterion '{mark.criterion}'. {did_you_mean(mark.criterion, criteria)}"
+                    f"{mark.where}: the metric has no criterion '{mark.criterion}'. "
+                    f"{did_you_mean(mark.criterion, criteria)}"
                 )
             selected.append((mark, criterion or mark.criterion))
     return selected

@@ -117,7 +117,7 @@ def import_labels(
             "correct labels, or `--new-round` if the rows were labelled again after a rewrite."
         )
     for criterion in {label.criterion for label in given}:
-        span_of_words(label.value for label in (*held.values(), *given) if label.criterion == criterion)
+        span_of_words({label.value for label in (*held.values(), *given) if label.criterion == criterion})
     changed = [label for label in given if not is_held(label)]
     now_in_a_file = [
         replace(held[each.slot], in_a_file=True) for each in given if is_held(each) and not held[each.slot].in_a_file
