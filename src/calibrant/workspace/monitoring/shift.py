@@ -14,6 +14,7 @@ from calibrant.runs.channels import Channels
 from calibrant.runs.job import Job, models_of
 from calibrant.runs.journal import Journal
 from calibrant.runs.session import Session
+from calibrant.runs.shared import share_rate_limits
 from calibrant.workspace.monitoring.budget import DailyBudget
 from calibrant.workspace.monitoring.monitor import Clock, Monitor
 from calibrant.workspace.workspace import Workspace
@@ -63,6 +64,8 @@ class Shift:
         journal.served = self._served
         bench = Bench(job, self._channels, Session(journal, budget=self.budget))
         bench.check_ready()
+        if self.workspace.database_url:
+            share_rate_limits(bench, self.store.turns)
         return bench
 
     def report_served(self) -> None:
