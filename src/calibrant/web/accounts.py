@@ -29,8 +29,8 @@ _ADMIN = [Depends(requires("administer"))]
 @router.get("/account")
 def account_page(request: Request, me: Me, changed: bool = False) -> Response:
     accounts = accounts_of(request)
-    values = {"user": accounts.user(me), "tokens": accounts.tokens(me), "shortest": SHORTEST_PASSWORD}
-    return render(request, "account.html", changed=changed, **values)
+    user, tokens = accounts.user(me), accounts.tokens(me)
+    return render(request, "account.html", user=user, tokens=tokens, changed=changed, shortest=SHORTEST_PASSWORD)
 
 
 @router.post("/account/password")

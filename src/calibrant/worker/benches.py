@@ -1,8 +1,6 @@
 """A worker's bench for each run. It outlives a batch, and with it the clients and what the limiters learned."""
 
-import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,6 +12,7 @@ from calibrant.runs.job import Job
 from calibrant.runs.judge import JournalledJudge, shape_of
 from calibrant.runs.shared import SharedBudget, services
 from calibrant.store.handovers import Handover, Handovers
+from calibrant.worker.places import Places
 from calibrant.workspace.running import idle_bench
 from calibrant.workspace.workspace import Workspace
 
@@ -32,12 +31,11 @@ class _Kept:
 
 
 class Benches:
-    def __init__(self, workspace: Workspace, handovers: Handovers, worker_id: int, concurrency: int | None) -> None:
+    def __init__(self, workspace: Workspace, handovers: Handovers, worker_id: int, places: Places) -> None:
         self._workspace = workspace
         self._handovers = handovers
         self._worker_id = worker_id
-        self._concurrency = concurrency
-        self._places: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(concurrency or 0))
+        self._places = places
         self._kept: dict[tuple[object, ...], _Kept] = {}
         self._leaving = False
 
@@ -57,12 +55,6 @@ class Benches:
             kept.users -= 1
             kept.used_at = time.monotonic()
 
-    def cap(self, bench: Bench) -> None:
-        """Count the bench's calls against this worker's limit on calls in flight."""
-        if self._concurrency:
-            for service, limiter, _ in services(bench):
-                limiter.shared_places = self._places[service]
-
     def leave(self) -> None:
         """Start no more calls. Those in flight finish, and their replies are kept."""
         self._leaving = True
@@ -77,10 +69,11 @@ class Benches:
 
     def _build(self, handover: Handover, run: Run) -> Bench:
         job = Job.thaw(run.definition, self._workspace.root)
-        job = replace(job, concurrency=min(filter(None, (job.concurrency, self._concurrency)), default=None))
+        job = replace(job, concurrency=min(filter(None, (job.concurrency, self._places.most)), default=None))
         bench = idle_bench(self._workspace, job, run.id)
         bench.check_ready()
-        self.cap(bench)
+        for service, limiter, _ in services(bench):
+            self._places.share(service, limiter)
         if job.max_cost is not None:
             bench.session.budget = SharedBudget(job.max_cost, self._handovers, handover.id, self._worker_id)
         if handover.dialects is not None:

@@ -12,10 +12,14 @@ from calibrant.store.queue import Errand
 from calibrant.worker.benches import Benches
 from calibrant.worker.errands import BATCH_ROWS, Errands
 from calibrant.worker.keeper import Keeper
+from calibrant.worker.places import CappedChannels, Places
+from calibrant.workspace.monitoring.work import work_on_monitors
 from calibrant.workspace.queueing import Dispatch, open_dispatch
 from calibrant.workspace.workspace import Workspace
 
 _POLL_SECONDS = 0.2
+_MONITOR_POLL_SECONDS = 0.5
+_PAUSE_AFTER_A_FAULT = 5.0
 _DEFAULT_BATCHES = 6
 
 
@@ -30,7 +34,8 @@ class Worker:
         store.turns = patience.around(store.turns)
         dispatch = Dispatch(patience.around(dispatch.queue), patience.around(dispatch.handovers))
         self._queue = dispatch.queue
-        self._benches = Benches(workspace, dispatch.handovers, self._id, concurrency)
+        self._places = Places(concurrency)
+        self._benches = Benches(workspace, dispatch.handovers, self._id, self._places)
         self._errands = Errands(store, dispatch, self._benches)
         # One batch more than fills the calls in flight, so that none stands idle while a batch ends.
         self._room = math.ceil(concurrency / BATCH_ROWS) + 1 if concurrency else _DEFAULT_BATCHES
@@ -41,6 +46,7 @@ class Worker:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._on_signal)
         self._keeper.start()
+        watching = asyncio.create_task(self._watch_monitors())
         notices.info("Worker %d is ready on %s.", self._id, self._workspace.store.database.name)
         try:
             with suppress(StoreUnreachableError):
@@ -49,7 +55,7 @@ class Worker:
             notices.info("Stopping once the calls in flight have ended. A second signal stops at once.")
             self._patience.enough.set()
             self._benches.leave()
-            await asyncio.gather(*self._in_hand, return_exceptions=True)
+            await asyncio.gather(watching, *self._in_hand, return_exceptions=True)
             await self._benches.close_idle(0)
             self._keeper.finish()
         with suppress(StoreUnreachableError):
@@ -80,3 +86,19 @@ class Worker:
     async def _do(self, errand: Errand) -> None:
         sequel = await self._errands.do(errand)
         self._queue.replace(errand, self._id, sequel.errands, delay=sequel.delay)
+
+    async def _watch_monitors(self) -> None:
+        channels = CappedChannels(self._workspace.store.replies, self._places)
+        try:
+            while not self._patience.enough.is_set():
+                try:
+                    if not await work_on_monitors(self._workspace, channels):
+                        await asyncio.sleep(_MONITOR_POLL_SECONDS)
+                except StoreUnreachableError:
+                    await asyncio.sleep(_MONITOR_POLL_SECONDS)
+                except Exception as error:  # noqa: BLE001 - ending here would leave the monitors unwatched, unseen
+                    notices.exception("The monitors could not be worked on: %r", error)
+                    await asyncio.sleep(_PAUSE_AFTER_A_FAULT)
+                await asyncio.sleep(0)  # A step of checks alone never yields, and the runs need their turn.
+        finally:
+            await channels.close()
