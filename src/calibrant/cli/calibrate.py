@@ -184,19 +184,15 @@ def lock(
 def status(as_json: shared.Json = False) -> None:
     """Say what is stale or due. It makes no judge call."""
     from calibrant.cli.terminal import say, say_json
+    from calibrant.workspace.monitoring.overview import overview
+    from calibrant.workspace.monitoring.registry import stored_monitors
     from calibrant.workspace.status import status as workspace_status
 
     with shared.current_workspace() as workspace:
         statuses = workspace_status(workspace)
+        monitors = [overview(workspace, each) for each in stored_monitors(workspace).values()]
     if as_json:
-        say_json(
-            {
-                "metrics": [
-                    vars(each) | {"evidence": each.evidence and each.evidence.model_dump(mode="json")}
-                    for each in statuses
-                ]
-            }
-        )
+        say_json({"metrics": [each.as_dict() for each in statuses], "monitors": [each.as_dict() for each in monitors]})
         return
     if not statuses:
         say("There are no metrics here yet. `calibrant demo` writes an example workspace.")
@@ -205,3 +201,10 @@ def status(as_json: shared.Json = False) -> None:
         say(f"  {each.standing}, {'locked' if each.locked else 'not locked'}")
         for task in each.to_do:
             say((f"  {task}", "yellow"))
+    for monitor in monitors:
+        counts = monitor.counts
+        say((f"Monitor {monitor.monitor.name}", "bold"))
+        say(f"  {counts.received:,} received, {counts.scored:,} scored, {counts.waiting:,} waiting")
+        movements = [f"{each.metric.name}: {each.movement}" for each in monitor.metrics if each.movement]
+        for line in (*monitor.problems, *movements):
+            say((f"  {line}", "yellow"))

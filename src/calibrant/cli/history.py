@@ -122,10 +122,14 @@ def compare(
 def prune(
     older_than: Annotated[float, typer.Option(min=0, metavar="DAYS", help="The age from which to delete.")] = 90,
 ) -> None:
-    """Delete old runs and stored replies. Labels, their rows and calibrations stay."""
+    """Delete old runs, stored replies and live events. Labels, their rows and calibrations stay."""
     from calibrant.cli.terminal import say
     from calibrant.workspace import reporting
+    from calibrant.workspace.monitoring.retention import prune_monitors
 
     with shared.current_workspace() as workspace:
         old_runs, replies = reporting.prune(workspace, older_than)
+        monitors = prune_monitors(workspace, older_than)
     say(f"Deleted {old_runs:,} runs and {replies:,} replies older than {older_than:g} days.")
+    for name, (events, days) in monitors.items():
+        say(f"Monitor {name}: deleted {events:,} events older than {days:g} days.")

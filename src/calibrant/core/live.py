@@ -58,6 +58,8 @@ class Live(Definition):
     sentinels: int = Field(default=30, ge=0, le=200)
     """Fixed rows that are judged afresh in each window, to see whether the judge drifts."""
     webhook: Webhook | None = None
+    operations: Texts = ()
+    """Of OpenTelemetry spans, take only those with one of these `gen_ai.operation.name`s."""
 
     @model_validator(mode="after")
     def _covers_both_verdicts(self) -> Self:

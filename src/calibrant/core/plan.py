@@ -55,9 +55,7 @@ class Plan(Definition):
     @model_validator(mode="after")
     def _has_one_source_of_rows(self) -> Self:
         if self.live is None and self.data is None:
-            raise ValueError(
-                "a plan needs `data`, its dataset. A monitor has `live: {sample: 1.0}` instead"
-            )
+            raise ValueError("a plan needs `data`, its dataset. A monitor has `live: {sample: 1.0}` instead")
         if self.live is not None:
             self._refuse("data", "connector", "encoding", "sheet", because="does not apply to a plan with `live`")
         return self

@@ -192,7 +192,7 @@ class Events:
         return self._with_results(_events.number.in_(picked), _results.metric == metric), total
 
     def latest(
-        self, monitor: str, limit: int, *, statuses: Sequence[Status] = (), key: str | None = None
+        self, monitor: str, limit: int | None, *, statuses: Sequence[Status] = (), key: str | None = None
     ) -> list[tuple[Event, Result]]:
         """The newest results, or those of the event with that key."""
         conditions = [_events.monitor == monitor]

@@ -35,6 +35,10 @@ class DaySpending:
     held_until: float = 0.0
     reached_cap: float | None = None
 
+    def has_reached(self, cap: float) -> bool:
+        """Raising the cap opens the day again."""
+        return self.reached_cap is not None and self.reached_cap >= cap
+
 
 class Monitors:
     def __init__(self, database: Database) -> None:
@@ -101,6 +105,12 @@ class Monitors:
 
     def mark_cap_reached(self, name: str, day: int, cap: float) -> None:
         self._spend(name, day, reached_cap=cap)
+
+    def wipe_deleted(self) -> None:
+        """SQLite's log keeps deleted text until it is emptied."""
+        if self._db.is_sqlite:
+            with self._db.reading() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _spend(self, name: str, day: int, **values: Any) -> None:
         with self._db.writing() as connection:

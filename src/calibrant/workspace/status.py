@@ -1,10 +1,15 @@
 """What is stale or due in a workspace."""
 
-from dataclasses import dataclass, field
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from calibrant.core.lock import Evidence, standing
+from calibrant.files.lock import read_lock
 from calibrant.runs.job import Assignment
-from calibrant.workspace.calibration.evidence import evidence_by_contract
+from calibrant.workspace.calibration.dues import Due
+from calibrant.workspace.calibration.evidence import change_since_calibration, standing_of
 from calibrant.workspace.calibration.locking import assignments_in, current_contract, nearest_entry
 from calibrant.workspace.workspace import Workspace
 
@@ -19,10 +24,16 @@ class MetricStatus:
     locked: bool = False
     """The lock pins this very contract."""
     to_do: list[str] = field(default_factory=list)
+    due: Sequence[Due] = ()
+    """Why a recalibration is due. `to_do` says the same in words."""
 
     @property
     def standing(self) -> str:
         return standing(self.evidence)
+
+    def as_dict(self) -> dict[str, Any]:
+        evidence = self.evidence and self.evidence.model_dump(mode="json")
+        return vars(self) | {"evidence": evidence, "due": [due.as_dict(time.time()) for due in self.due]}
 
 
 def status(workspace: Workspace) -> list[MetricStatus]:
@@ -36,7 +47,8 @@ def status(workspace: Workspace) -> list[MetricStatus]:
     statuses += [MetricStatus(key, key) for key in unsaved.keys() - {each.key for each in statuses}]
     for each in statuses:
         if count := unsaved.pop(each.key, 0):
-            each.to_do.append(f"{count:,} labels exist only in the store. Keep them with `calibrant labels export`.")
+            export = f"calibrant labels export {each.key} FILE"
+            each.to_do.append(f"{count:,} labels exist only in the store. Keep them with `{export}`.")
     return statuses
 
 
@@ -44,16 +56,21 @@ def metric_status(workspace: Workspace, assignment: Assignment) -> MetricStatus:
     entry, differences = nearest_entry(workspace, assignment)
     locked = entry is not None and not differences
     contract = current_contract(workspace, assignment, entry if locked else None)
-    evidence = evidence_by_contract(workspace, [contract.id]).get(contract.id)
-    to_do = []
+    entries, now = read_lock(workspace.root).contracts, time.time()
+    found = standing_of(workspace, contract.id, entries, now)
+    evidence, dues = found.evidence, found.dues
+    if not evidence and not dues:
+        # No monitor has noticed a change, so the file's own date is the best guess at when it was made.
+        path = workspace.presets.get(assignment.key)
+        edited = min(now, path.stat().st_mtime) if path else now
+        change = change_since_calibration(workspace, assignment.key, contract.judge, contract.rubric, entries, edited)
+        dues = [replace(change, since=now) if change.cause == "judge" else change] if change else []
+    to_do = [due.sentence(now) for due in dues]
     if differences:
         to_do.append(f"The lock is stale: {'; '.join(differences)}.")
     elif entry and evidence and entry.evidence != evidence and not evidence.lapsed:
         to_do.append("The store has newer evidence than the lock. Run `calibrant lock`.")
-    if (
-        not evidence
-        and workspace.has_store
-        and workspace.store.calibrations.latest("calibration", metric=assignment.key)
-    ):
-        to_do.append("Its calibration belongs to another contract. Run `calibrant calibrate` again.")
-    return MetricStatus(assignment.key, assignment.metric.name, contract.judge, contract.id, evidence, locked, to_do)
+    elif entry and entry.evidence and evidence and entry.evidence.band != evidence.band and dues and dues[0].monitor:
+        to_do.append("The lock still grants the band. Run `calibrant lock` so that CI loses it too.")
+    name = assignment.metric.name
+    return MetricStatus(assignment.key, name, contract.judge, contract.id, evidence, locked, to_do, dues)

@@ -81,7 +81,7 @@ def change_since_calibration(
         return None
     old_judge, old_rubric = next((pair for pair in earlier if pair[0] == judge), earlier[0])
     if old_rubric != rubric:
-        return Due("rubric", since, "Its calibration belongs to an earlier wording.")
+        return Due("rubric", since, "Its calibration belongs to another contract, with an earlier wording.")
     if old_judge != judge:
         return Due("judge", since, f"It was calibrated with {old_judge}, and is judged by {judge}.")
-    return Due("rubric", since, "Its calibration belongs to other checks, scoring or prompt settings.")
+    return Due("rubric", since, "Its calibration belongs to another contract, with other checks, scoring or prompt.")

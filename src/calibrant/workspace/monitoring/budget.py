@@ -27,8 +27,7 @@ class DailyBudget(Budget):
 
     @property
     def is_reached(self) -> bool:
-        reached = self._monitors.spending(self._name, day_of(self._clock())).reached_cap
-        return reached is not None and reached >= self.cap
+        return self._monitors.spending(self._name, day_of(self._clock())).has_reached(self.cap)
 
     @asynccontextmanager
     async def hold(self, most: float) -> AsyncIterator[None]:

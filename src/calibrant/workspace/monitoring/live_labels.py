@@ -6,7 +6,7 @@ They form a corpus of their own for each metric and monitor, so a calibration's 
 from collections import Counter
 from collections.abc import Sequence
 
-from calibrant.core.labels import ADJUDICATED, CorpusRow
+from calibrant.core.labels import ADJUDICATED, CorpusRow, Label, label_number, span_of_words
 from calibrant.core.live import DAY
 from calibrant.core.lock import Evidence
 from calibrant.core.metric import Metric
@@ -15,7 +15,7 @@ from calibrant.stats.scale import Scale
 from calibrant.store.events import Days, Event
 from calibrant.store.store import Store
 from calibrant.store.watches import Draw
-from calibrant.workspace.calibration.corpus import Corpus, Votes
+from calibrant.workspace.calibration.corpus import Corpus
 from calibrant.workspace.calibration.dues import date_of
 from calibrant.workspace.monitoring.monitor import Monitor, WatchedMetric, live_corpus
 from calibrant.workspace.monitoring.triggers import LabelledWindow, pick_for_labelling
@@ -54,25 +54,30 @@ def labelled_windows(
     for draw in store.watches.draws(monitor.name, key):
         if draw.contract == watched.contract:
             windows.setdefault(draw.first_day, []).append(draw)
-    votes: dict[str, Votes] = {}
-    if windows and evidence:
-        votes = Corpus((), store.labels.labels(key)).with_overall_labels(watched.criteria).votes()
+    if not windows or not evidence:
+        return [LabelledWindow(first_day, len(draws)) for first_day, draws in sorted(windows.items())]
+    scale = Scale(*evidence.scale, evidence.pass_label)
+    given = Corpus((), store.labels.labels(key)).with_overall_labels(watched.criteria).labels
+    by_row: dict[str, list[Label]] = {}
+    for label in given:
+        by_row.setdefault(label.row_key, []).append(label)
     return [
-        _compared(first_day, draws, votes, evidence, watched.cuts)
-        if evidence
-        else LabelledWindow(first_day, len(draws))
+        _compared(first_day, draws, [label for draw in draws for label in by_row.get(draw.row_key, ())], scale, watched)
         for first_day, draws in sorted(windows.items())
     ]
 
 
+def _is_on(scale: Scale, value: str) -> bool:
+    return span_of_words([value]) in (None, (scale.low, scale.high)) and label_number(value) in scale.labels
+
+
 def _compared(
-    first_day: int, draws: Sequence[Draw], votes: dict[str, Votes], evidence: Evidence, cuts: Sequence[float] | None
+    first_day: int, draws: Sequence[Draw], labels: Sequence[Label], scale: Scale, watched: WatchedMetric
 ) -> LabelledWindow:
-    scale = Scale(*evidence.scale, evidence.pass_label)
-    labelled = sorted(
-        (each for each in draws if each.row_key in votes and set(votes[each.row_key].values()) <= set(scale.labels)),
-        key=lambda draw: draw.row_key,
-    )
+    given = Corpus((), labels)
+    # One label from another scale casts doubt on the rest: a 1 is a pass on one, and the worst mark on the other.
+    votes = given.votes() if all(_is_on(scale, value) for value in given.values()) else {}
+    labelled = sorted((each for each in draws if each.row_key in votes), key=lambda draw: draw.row_key)
     if not labelled:
         return LabelledWindow(first_day, len(draws))
     from calibrant.stats import corpus
@@ -81,10 +86,11 @@ def _compared(
     drawn, done = (Counter(each.verdict["passed"] for each in rows) for rows in (draws, labelled))
     rows = []
     for draw in labelled:
-        given, passed = dict(votes[draw.row_key]), draw.verdict["passed"]
-        adjudicated = given.pop(ADJUDICATED, None)
+        theirs, passed = dict(votes[draw.row_key]), draw.verdict["passed"]
+        adjudicated = theirs.pop(ADJUDICATED, None)
         verdict = {**draw.verdict, "weight": draw.verdict["weight"] * drawn[passed] / done[passed]}
-        rows.append(corpus.LabelledRow(labels=given, adjudicated=adjudicated, group=draw.row_key, **verdict))
+        rows.append(corpus.LabelledRow(labels=theirs, adjudicated=adjudicated, group=draw.row_key, **verdict))
     compared = corpus.Corpus.of(rows, scale)
-    columns = (compared.human, compared.judge_labels(cuts or scale.default_cuts, scale), compared.weights)
-    return LabelledWindow(first_day, len(draws), *(tuple(column.tolist()) for column in columns))
+    columns = (compared.human, compared.judge_labels(watched.cuts or scale.default_cuts, scale), compared.weights)
+    human, judged, weights = (tuple(column.tolist()) for column in columns)
+    return LabelledWindow(first_day, len(draws), human, judged, weights, given.model_labelled)

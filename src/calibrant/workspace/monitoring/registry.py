@@ -95,15 +95,18 @@ class Registry:
         self._refreshing = threading.Lock()
 
     def refresh(self) -> None:
+        """Cheap enough for every request, so that a new redaction applies to the very next event."""
         with self._refreshing:
             if (files := self._file_stamps()) != self._files:
                 self.problems = register_monitors(self.workspace)
                 self._monitors = stored_monitors(self.workspace)
                 self._files = files
 
+    @property
+    def names(self) -> list[str]:
+        return sorted({*self._monitors, *self.problems})
+
     def get(self, name: str) -> Monitor:
-        """The monitor as its files define it at this moment, so that a new redaction applies to the next event."""
-        self.refresh()
         if name in self._monitors:
             return self._monitors[name]
         if name in self.problems:

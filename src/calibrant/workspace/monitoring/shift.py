@@ -66,6 +66,8 @@ class Shift:
         bench.check_ready()
         if self.workspace.database_url:
             share_rate_limits(bench, self.store.turns)
+        if self.workspace.database_url:
+            share_rate_limits(bench, self.store.turns)
         return bench
 
     def report_served(self) -> None:

@@ -31,6 +31,8 @@ class LabelledWindow:
     human: tuple[int, ...] = ()
     judged: tuple[int, ...] = ()
     weights: tuple[float, ...] = ()
+    by_model: bool = False
+    """Some of the labels were made by a model."""
 
     def agreement(self, evidence: Evidence) -> "WindowAgreement | None":
         if not evidence.baseline or not self.human:
@@ -124,15 +126,16 @@ class Watch:
                 f"Kappa was low in two windows in a row: {agreement.kappa.value:.2f} in that of "
                 f"{date_of(window.first_day * DAY)}, against {evidence.baseline['kappa']:.2f} when calibrated."
             )
-            self.falls_due(Due("agreement", now, f"{detail} {self.suspect()}"))
+            self.falls_due(Due("agreement", now, f"{detail} {self.suspect(since=window.first_day * DAY)}"))
 
-    def suspect(self) -> str:
-        """Which side is behind a change in the figures."""
+    def suspect(self, since: float) -> str:
+        """Which side is behind a change in the figures from that time on."""
         if any(due.moved == "judge" for due in self.dues):
             return "The judge moved, so this need not be the application's doing."
-        if self.sentinels_steady_at is not None:
-            return "The judge scores its sentinel rows as before, so the application moved."
-        return "With no sentinel check yet, it could be the judge or the application."
+        if self.sentinels_steady_at is not None and self.sentinels_steady_at >= since:
+            checked = date_of(self.sentinels_steady_at)
+            return f"The judge's sentinel rows were steady on {checked}, so it seems that the application moved."
+        return "With no sentinel check since, it could be the judge or the application."
 
 
 def pick_for_labelling(candidates: Mapping[str, str], totals: Mapping[str, int], size: int) -> dict[str, float]:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable
 from calibrant.core.errors import StoreError, UsageError
 from calibrant.core.notices import notices
 from calibrant.runs.channels import Channels
-from calibrant.workspace.monitoring.monitor import Clock
+from calibrant.workspace.monitoring.monitor import Clock, Monitor
 from calibrant.workspace.monitoring.registry import stored_monitors
 from calibrant.workspace.monitoring.scoring import score_waiting
 from calibrant.workspace.monitoring.shift import Shift
@@ -16,6 +16,7 @@ from calibrant.workspace.monitoring.webhooks import deliver_next
 from calibrant.workspace.workspace import Workspace
 
 _STEP_SECONDS = 5.0
+_LOOK_AGAIN_SECONDS = 1.0
 _PAUSE_AFTER_A_FAULT = 30
 
 
@@ -34,23 +35,32 @@ async def work_on_monitors(
             return await work_on_monitors(workspace, channels, clock=clock, seconds=seconds)
         finally:
             await channels.close()
-    until = time.monotonic() + seconds
-    shifts = [Shift(workspace, monitor, channels, clock) for monitor in stored_monitors(workspace).values()]
+
+    def step(monitor: Monitor) -> asyncio.Task[int]:
+        return group.create_task(_step(Shift(workspace, monitor, channels, clock), seconds))
+
     try:
         async with asyncio.TaskGroup() as group:
-            steps = [group.create_task(_step(shift, until)) for shift in shifts]
+            latest = {name: step(monitor) for name, monitor in stored_monitors(workspace).items()}
+            first, steps = set(latest.values()), list(latest.values())
+            # While one monitor waits for a slow judge, the others go on.
+            while first and (first := (await asyncio.wait(first, timeout=_LOOK_AGAIN_SECONDS))[1]):
+                for name, monitor in stored_monitors(workspace).items():
+                    if name not in latest or latest[name].done():
+                        latest[name] = step(monitor)
+                        steps.append(latest[name])
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
-    return sum(step.result() for step in steps)
+    return sum(each.result() for each in steps)
 
 
-async def _step(shift: Shift, until: float) -> int:
+async def _step(shift: Shift, seconds: float) -> int:
     monitor, finished = shift.monitor, 0
     # Upkeep comes first, so that sentinels are judged before the events use up the day's budget.
     if monitor.stored.upkeep_at <= shift.clock():
         await _guarded(shift, keep_up(shift))
     if monitor.stored.paused_until <= shift.clock() and shift.store.events.has_free(monitor.name, shift.clock()):
-        finished += await _guarded(shift, score_waiting(shift, max(until, time.monotonic() + 1)))
+        finished += await _guarded(shift, score_waiting(shift, time.monotonic() + seconds))
     if monitor.live.webhook:
         finished += await _guarded(shift, deliver_next(shift, monitor.live.webhook))
     return finished

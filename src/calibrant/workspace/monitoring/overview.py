@@ -1,0 +1,227 @@
+"""A monitor in figures: its counts, its windows, and what is due."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from calibrant.core.live import DAY, day_of
+from calibrant.core.lock import Evidence, standing
+from calibrant.stats.correction import JudgeAccuracy, corrected_pass_rate
+from calibrant.stats.figures import Figure
+from calibrant.stats.rates import wilson_interval
+from calibrant.store.events import Counts, Tally
+from calibrant.store.watches import Notice
+from calibrant.workspace.calibration.dues import Due, date_of
+from calibrant.workspace.calibration.evidence import standing_of
+from calibrant.workspace.monitoring.live_labels import labelled_windows
+from calibrant.workspace.monitoring.monitor import Monitor, WatchedMetric, live_corpus
+from calibrant.workspace.monitoring.triggers import LabelledWindow, Watch
+from calibrant.workspace.workspace import Workspace
+
+PERIODS_SHOWN = 26
+_NOTABLE_CHANGE = 0.05
+
+Sums = Counter[tuple[str, str]]
+"""By a tally's kind and subject."""
+
+
+@dataclass(frozen=True)
+class Period:
+    """One metric under one contract, over a window or a day."""
+
+    first_day: int
+    days: int
+    contract: str
+    sums: Sums
+    evidence: Evidence | None
+    labels: LabelledWindow | None
+
+    def count(self, kind: str) -> int:
+        return self.sums[kind, ""]
+
+    @property
+    def rows(self) -> int:
+        return sum(map(self.count, ("pass", "fail", "error", "skipped")))
+
+    @property
+    def pass_rate(self) -> Figure:
+        """Over all scored rows, as in a run."""
+        if not self.rows:
+            return Figure.undefined("No event was scored.")
+        return Figure(self.count("pass") / self.rows, wilson_interval(self.count("pass"), self.rows))
+
+    @property
+    def corrected(self) -> Figure:
+        if not self.evidence or not self.evidence.accuracy or self.evidence.lapsed:
+            return Figure.undefined("It needs a calibration that still holds.")
+        passed, failed = self.count("pass"), self.count("fail")
+        return corrected_pass_rate(JudgeAccuracy(**self.evidence.accuracy), passed, failed, self.rows - passed - failed)
+
+    @property
+    def agreement(self) -> Figure:
+        measured = self.labels.agreement(self.evidence) if self.labels and self.evidence else None
+        return measured.kappa if measured else Figure.undefined("It needs a calibration, and labels.")
+
+    @property
+    def criteria(self) -> dict[str, tuple[int, int]]:
+        """For each criterion, the rows that did not meet it and the rows that were judged on it."""
+        texts = sorted({subject for kind, subject in self.sums if kind in ("met", "unmet")})
+        return {text: (self.sums["unmet", text], self.sums["unmet", text] + self.sums["met", text]) for text in texts}
+
+    @property
+    def checks(self) -> dict[str, tuple[int, int]]:
+        """For each check that failed a row, how many of all the rows that were checked."""
+        failed = {subject: rows for (kind, subject), rows in self.sums.items() if kind == "failed_check"}
+        return {stage: (failed[stage], self.count("checked")) for stage in sorted(failed)}
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "start": str(date_of(self.first_day * DAY)),
+            "days": self.days,
+            "contract": self.contract,
+            "rows": self.rows,
+            **{name: self.count(kind) for name, kind in _COUNTED.items()},
+            "pass_rate": self.pass_rate.value,
+            "pass_rate_interval": self.pass_rate.interval,
+            "corrected_rate": self.corrected.value,
+            "corrected_interval": self.corrected.interval,
+            "criteria": {text: {"failed": bad, "judged": rows} for text, (bad, rows) in self.criteria.items()},
+            "checks": {stage: {"failed": bad, "checked": rows} for stage, (bad, rows) in self.checks.items()},
+            "queued": self.labels.drawn if self.labels else 0,
+            "labelled": len(self.labels.human) if self.labels else 0,
+            "model_labelled": bool(self.labels and self.labels.by_model),
+            "kappa": self.agreement.value,
+            "kappa_interval": self.agreement.interval,
+        }
+
+
+_COUNTED = {"passed": "pass", "failed": "fail", "errors": "error", "skipped": "skipped", "over_budget": "over_budget"}
+
+
+@dataclass(frozen=True)
+class MetricOverview:
+    metric: WatchedMetric
+    corpus: str
+    queued: int
+    """The live rows in that corpus."""
+    evidence: Evidence | None
+    dues: Sequence[Due]
+    periods: Sequence[Period]
+    movement: str
+    """A notable change in the pass rate between the last two periods, and whose doing it is."""
+    sentinels_steady_at: float | None
+
+    @property
+    def standing(self) -> str:
+        return standing(self.evidence) if self.metric.judge or self.evidence else "uncalibrated (checks only)"
+
+
+@dataclass(frozen=True)
+class Overview:
+    monitor: Monitor
+    now: float
+    counts: Counts
+    spent_today: float | None
+    budget_reached: bool
+    metrics: Sequence[MetricOverview]
+    notices: Sequence[Notice]
+
+    @property
+    def problems(self) -> list[str]:
+        budget = "Today's budget is reached. Until midnight UTC, events are not judged."
+        webhook = self.notices[-1].problem if self.notices else ""
+        waiting = next((each.problem for each in self.notices if each.send_at is not None), "")
+        return list(filter(None, [self.monitor.stored.problem, budget * self.budget_reached, waiting or webhook]))
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.monitor.name,
+            **asdict(self.counts),
+            "spent_today": self.spent_today,
+            "problems": self.problems,
+            "metrics": {
+                each.metric.name: {
+                    "contract": each.metric.contract,
+                    "judge": each.metric.judge,
+                    "band": each.evidence.band if each.evidence else "none",
+                    "standing": each.standing,
+                    "due": [due.as_dict(self.now) for due in each.dues],
+                    "movement": each.movement or None,
+                }
+                for each in self.metrics
+            },
+            "windows": [
+                {"metric": each.metric.name, **period.as_dict()} for each in self.metrics for period in each.periods
+            ],
+        }
+
+
+def overview(workspace: Workspace, monitor: Monitor, *, by_day: bool = False, now: float | None = None) -> Overview:
+    """The latest windows, or days. It makes no judge call."""
+    now = time.time() if now is None else now
+    store, live = workspace.store, monitor.live
+    days, start_of = (1, int) if by_day else (live.window_days, live.window_start)
+    tallies = store.events.tallies(monitor.name, start_of(day_of(now)) - (PERIODS_SHOWN - 1) * days)
+    spending, cap = store.monitors.spending(monitor.name, day_of(now)), live.daily_budget
+    metrics = []
+    for metric in monitor.metrics:
+        current = standing_of(workspace, metric.contract, monitor.locked, now)
+        drawn = labelled_windows(store, monitor, metric, current.evidence)
+        labels = {(each.first_day, metric.contract): each for each in drawn if not by_day}
+        periods = [
+            Period(first, days, contract, sums, evidence, labels.get((first, contract)))
+            for (first, contract), sums in _summed(tallies, metric, start_of).items()
+            for evidence in [current.evidence if contract == metric.contract else None]
+        ]
+        saved = store.watches.state(monitor.name, metric.contract, current.calibration)
+        watch = Watch.from_stored(saved) if saved else Watch(monitor.name, now)
+        metrics.append(
+            MetricOverview(
+                metric,
+                live_corpus(metric.key, monitor.name),
+                sum(each.drawn for each in drawn),
+                current.evidence,
+                current.dues,
+                periods,
+                _movement(periods, watch),
+                watch.sentinels_steady_at,
+            )
+        )
+    return Overview(
+        monitor,
+        now,
+        store.events.counts(monitor.name),
+        None if cap is None else spending.spent,
+        cap is not None and spending.has_reached(cap),
+        metrics,
+        store.watches.notices(monitor.name) if live.webhook else (),
+    )
+
+
+def _summed(
+    tallies: Mapping[int, Counter[Tally]], metric: WatchedMetric, start_of: Callable[[int], int]
+) -> dict[tuple[int, str], Sums]:
+    """By a period's first day and a contract, in order, with the current contract last in each period."""
+    periods: dict[tuple[int, str], Sums] = {}
+    for day, amounts in tallies.items():
+        for tally, amount in amounts.items():
+            if tally.metric == metric.key:
+                periods.setdefault((start_of(day), tally.contract), Counter())[tally.kind, tally.subject] += amount
+    return dict(sorted(periods.items(), key=lambda item: (item[0][0], item[0][1] == metric.contract)))
+
+
+def _movement(periods: Sequence[Period], watch: Watch) -> str:
+    if len(periods) < 2 or periods[-2].contract != periods[-1].contract:
+        return ""
+    # Rows in error are left out: an outage is neither side's doing.
+    counts = [(each.count("pass"), each.count("pass") + each.count("fail")) for each in periods[-2:]]
+    (low, high), (later_low, later_high) = (wilson_interval(*each) for each in counts)
+    if low <= later_high and later_low <= high:
+        return ""
+    before, after = (passed / judged for passed, judged in counts)
+    if abs(after - before) < _NOTABLE_CHANGE:
+        return ""
+    suspect = watch.suspect(since=periods[-1].first_day * DAY)
+    return f"The share of rows that pass went from {before:.0%} to {after:.0%}. {suspect}"

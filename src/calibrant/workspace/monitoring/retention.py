@@ -1,0 +1,25 @@
+"""Deleting old events, and every copy of their text but the rows that people labelled."""
+
+import time
+
+from calibrant.core.live import DAY
+from calibrant.workspace.monitoring.monitor import Clock, Monitor
+from calibrant.workspace.monitoring.registry import register_monitors
+from calibrant.workspace.workspace import Workspace
+
+
+def prune_monitors(workspace: Workspace, default_days: float, clock: Clock = time.time) -> dict[str, tuple[int, float]]:
+    """For each monitor, those whose plan is gone too: how many events were deleted, and from what age in days."""
+    store = workspace.store
+    register_monitors(workspace)
+    pruned = {}
+    for monitor in map(Monitor, store.monitors.all()):
+        days = default_days if monitor.live.retention_days is None else monitor.live.retention_days
+        moment = clock() - days * DAY
+        deleted = store.events.delete_older_than(monitor.name, moment)
+        store.watches.forget_rows_older_than(monitor.name, moment)
+        store.replies.delete_older_than(moment, origin=monitor.origin)
+        pruned[monitor.name] = (deleted, days)
+    if pruned:
+        store.monitors.wipe_deleted()
+    return pruned
