@@ -33,6 +33,8 @@ _clients: "weakref.WeakSet[MonitorClient]" = weakref.WeakSet()
 class MonitorClient:
     """Events wait in memory while a thread sends them. When that buffer is full, new ones are dropped and counted."""
 
+    _sending: bool
+
     def __init__(
         self,
         monitor: str,
@@ -59,10 +61,9 @@ class MonitorClient:
             encoded = json.dumps(row, default=_plain).encode()
             with self._changed:
                 if fits := not self._closed.is_set() and self._bytes + len(encoded) <= self._buffer_bytes:
-                    if self._sender is None:
-                        sender = threading.Thread(target=self._keep_sending, name="calibrant-client", daemon=True)
-                        sender.start()
-                        self._sender = sender
+                    if not self._sending:
+                        threading.Thread(target=self._keep_sending, name="calibrant-client", daemon=True).start()
+                        self._sending = True
                     self._waiting.append(encoded)
                     self._bytes += len(encoded)
             if not fits:
@@ -94,7 +95,7 @@ class MonitorClient:
         self._waiting: deque[bytes] = deque()
         self._bytes = 0
         self._changed = threading.Condition()
-        self._sender: threading.Thread | None = None
+        self._sending = False
         self._complained: dict[str, float] = {}
 
     def _keep_sending(self) -> None:
@@ -103,7 +104,7 @@ class MonitorClient:
                 if len(self._waiting) < _BATCH_EVENTS:
                     self._changed.wait(_LINGER_SECONDS)
                 if not self._waiting:
-                    self._sender = None
+                    self._sending = False
                     return
                 batch = [self._waiting.popleft()]
                 size = len(batch[0])
@@ -162,7 +163,7 @@ class MonitorClient:
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
     """Following one would lose the events, and hand the token to another host."""
 
-    def redirect_request(self, *_: Any) -> None:  # type: ignore[override]
+    def redirect_request(self, *_: Any) -> None:
         return None
 
 

@@ -86,21 +86,22 @@ def import_(
     from calibrant.cli.terminal import say
     from calibrant.workspace.calibration.label_files import corpus_from_file
     from calibrant.workspace.calibration.labelling import import_labels
+    from calibrant.workspace.monitoring.corpora import find_corpus
 
     with shared.current_workspace() as workspace:
-        path = workspace.find_metric(name)
+        path, key = find_corpus(workspace, name)
         corpus = corpus_from_file(
             file,
             metric=workspace.load_metric(path),
-            key=path.stem,
+            key=key,
             data=data,
-            stored_rows=workspace.store.labels.rows(path.stem),
+            stored_rows=workspace.store.labels.rows(key),
             dimension=dimension,
             reading=shared.reading(column, encoding, sheet),
             annotator=annotator,
             by_model=model_labelled,
         )
-        done = import_labels(workspace, path.stem, corpus, overwrite=overwrite, new_round=new_round)
+        done = import_labels(workspace, key, corpus, overwrite=overwrite, new_round=new_round)
     say(f"Round {done.round}: {done.added:,} labels added, {done.replaced:,} replaced, {done.unchanged:,} unchanged.")
     say(f"Annotators: {', '.join(done.annotators)}.")
 
@@ -117,10 +118,11 @@ def export(
     """Write the labels with their texts, to keep in git."""
     from calibrant.cli.terminal import say
     from calibrant.workspace.calibration import labelling
+    from calibrant.workspace.monitoring.corpora import find_corpus
 
     with shared.current_workspace() as workspace:
-        path = workspace.find_metric(name)
+        path, key = find_corpus(workspace, name)
         if file.exists() and not force:
-            labelling.check_nothing_is_lost(workspace, path.stem, workspace.load_metric(path), file)
-        written = labelling.export_labels(workspace, path.stem, file, wide=wide)
+            labelling.check_nothing_is_lost(workspace, key, workspace.load_metric(path), file)
+        written = labelling.export_labels(workspace, key, file, wide=wide)
     say(f"Wrote {written:,} labels to {file}.")

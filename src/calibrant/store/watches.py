@@ -89,6 +89,12 @@ class Watches:
     def draws(self, monitor: str, corpus: str) -> list[Draw]:
         return [Draw(*row) for row in self._select(monitor_draws, _names(Draw), monitor=monitor, corpus=corpus)]
 
+    def corpora(self) -> list[tuple[str, str]]:
+        """Each live corpus, with its monitor."""
+        query = select(monitor_draws.c.corpus, monitor_draws.c.monitor).distinct()
+        with self._db.reading() as connection:
+            return sorted((corpus, monitor) for corpus, monitor in connection.execute(query))
+
     def add_draws(self, monitor: str, corpus: str, draws: Sequence[Draw]) -> None:
         self._upsert(monitor_draws, [{"monitor": monitor, "corpus": corpus} | asdict(each) for each in draws])
 

@@ -91,7 +91,7 @@ def _message(given: Any, role: str) -> Message:
             texts.append(as_text(part.get("response", part.get("result"))))
         elif kind != "reasoning":  # The user never saw that.
             texts.append(f"[{as_text(part.get('modality') or kind)[:40]}]")
-    message = {"role": as_text(given.get("role")) or role, "content": "\n".join(filter(None, texts))}
+    message: Message = {"role": as_text(given.get("role")) or role, "content": "\n".join(filter(None, texts))}
     if given.get("finish_reason") in ("tool_call", "tool_calls", "tool_use"):
         message["goes_on"] = True
     return message | ({"tool_calls": calls} if calls else {})
