@@ -23,6 +23,11 @@ class Labels:
             found = connection.execute(query.order_by(corpus_rows.c.created_at, corpus_rows.c.key))
             return [CorpusRow(Case(row.row_id, row.fields), row.stratum, row.weight) for row in found]
 
+    def metrics(self) -> set[str]:
+        """Those that have a corpus."""
+        with self._db.reading() as connection:
+            return set(connection.scalars(select(corpus_rows.c.metric).distinct()))
+
     def round(self, metric: str) -> int:
         with self._db.reading() as connection:
             return _round(connection, metric)
