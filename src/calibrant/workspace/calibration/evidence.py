@@ -47,10 +47,18 @@ def standing_of(workspace: Workspace, contract: str, locked: Sequence[LockEntry]
 
 def judge_has_moved(workspace: Workspace, metric: str) -> bool:
     """If so, stored replies are no longer what it would say, and a calibration must not reuse them."""
+    store = workspace.store
     locked = [entry for entry in read_lock(workspace.root).contracts if entry.metric == metric]
-    contracts = {*workspace.store.calibrations.contracts_tried(metric), *(entry.contract for entry in locked)}
-    dues = (due for contract in contracts for due in standing_of(workspace, contract, locked, time.time()).dues)
-    return any(due.cause in ("served_model", "sentinels") for due in dues)
+    contracts = {*store.calibrations.contracts_tried(metric), *(entry.contract for entry in locked)}
+    watched = {contract for monitor in store.monitors.all() if monitor.active for contract in monitor.contracts}
+    latest = store.calibrations.latest("calibration", metric=metric)
+    # What was found against a contract that is no longer in use counts only until the next calibration.
+    return any(
+        contract in watched or not latest or due.since > latest.created_at
+        for contract in contracts
+        for due in standing_of(workspace, contract, locked, time.time()).dues
+        if due.cause in ("served_model", "sentinels")
+    )
 
 
 def _identity(evidence: Evidence) -> str:

@@ -40,12 +40,13 @@ class _Rule:
         if self.holds is None:
             replaced: str = self.pattern.sub(lambda _: f"[{self.name}]", text, timeout=_PATTERN_SECONDS)
             return replaced
-        # A candidate that fails its checksum may overlap a real one, or run on past its end.
+        # Among other digits, a candidate may start early or run on, and pass its checksum by luck. All go.
         pieces, done = [], 0
         for match in self.pattern.finditer(text, overlapped=True, timeout=_PATTERN_SECONDS):
-            if match.start() >= done and (found := next(filter(self.holds, self._shortened(match[0])), None)):
-                pieces += [text[done : match.start()], f"[{self.name}]"]
-                done = match.start() + len(found)
+            if found := next(filter(self.holds, self._shortened(match[0])), None):
+                if match.start() >= done:
+                    pieces += [text[done : match.start()], f"[{self.name}]"]
+                done = max(done, match.start() + len(found))
         return "".join([*pieces, text[done:]])
 
     def _shortened(self, candidate: str) -> list[str]:

@@ -2,19 +2,18 @@
 
 import time
 
-from calibrant.core.live import DAY
+from calibrant.core.live import DAY, Live
 from calibrant.workspace.monitoring.monitor import Clock, Monitor
-from calibrant.workspace.monitoring.registry import register_monitors
 from calibrant.workspace.workspace import Workspace
 
 
 def prune_monitors(workspace: Workspace, default_days: float, clock: Clock = time.time) -> dict[str, tuple[int, float]]:
     """For each monitor, those whose plan is gone too: how many events were deleted, and from what age in days."""
     store = workspace.store
-    register_monitors(workspace)
     pruned = {}
     for monitor in map(Monitor, store.monitors.all()):
-        days = default_days if monitor.live.retention_days is None else monitor.live.retention_days
+        stated = _settings(workspace, monitor).retention_days
+        days = default_days if stated is None else stated
         moment = clock() - days * DAY
         deleted = store.events.delete_older_than(monitor.name, moment)
         store.watches.forget_rows_older_than(monitor.name, moment)
@@ -23,3 +22,9 @@ def prune_monitors(workspace: Workspace, default_days: float, clock: Clock = tim
     if pruned:
         store.monitors.wipe_deleted()
     return pruned
+
+
+def _settings(workspace: Workspace, monitor: Monitor) -> Live:
+    """As the plan's file has them, which a stopped server has not seen yet."""
+    path = workspace.plans.get(monitor.name)
+    return (path and workspace.load_plan(path).live) or monitor.live

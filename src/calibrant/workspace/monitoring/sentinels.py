@@ -15,26 +15,28 @@ _CANDIDATES_PER_PLACE = 10
 """Checks may decide most rows, and those say nothing about the judge."""
 
 
-async def check_sentinels(shift: Shift, index: int, calibration: str, watch: Watch) -> None:
-    """Once a window, judge the pinned rows again. Whenever there are too few, pin more."""
+async def check_sentinels(shift: Shift, index: int, calibration: str, watch: Watch) -> bool:
+    """Once a window, judge the pinned rows again, and pin more if some lack. False if there are too few rows yet."""
     monitor, watches = shift.monitor, shift.store.watches
     window = monitor.live.window_start(day_of(shift.clock()))
     if watch.sentinels_tried == window:
-        return
+        return True
     place = (monitor.name, monitor.metrics[index].contract, calibration)
     pinned = watches.sentinels(*place)
     bench = shift.bench(replace(shift.job, assignments=(shift.job.assignments[index],), explain="none"), afresh=True)
     added = _candidates(shift, index, bench, pinned, window)
     if len(pinned) + len(added) < min(MIN_SENTINELS, monitor.live.sentinels):
-        return
+        return False
     if pinned:
         fresh = await _scores(bench, pinned)
         watch.see_sentinels({each.key: each.scores for each in pinned}, fresh, shift.clock())
-    watch.sentinels_tried = window  # Whatever stops the pinning, these rows are not paid for again in this window.
+        watch.sentinels_tried = window  # Whatever stops the pinning, these rows are not paid for twice.
     if not any(due.moved == "judge" for due in watch.dues):
         draws = [await _scores(bench, added) for _ in range(SENTINEL_DRAWS)]
         scored = (replace(each, scores=[draw[each.key] for draw in draws if each.key in draw]) for each in added)
         watches.pin(*place, [each for each in scored if len(each.scores) == SENTINEL_DRAWS])
+    watch.sentinels_tried = window
+    return True
 
 
 def _candidates(shift: Shift, index: int, bench: Bench, pinned: Sequence[Sentinel], window: int) -> list[Sentinel]:

@@ -1,11 +1,10 @@
 """Looking after a monitor every few seconds: closing windows, and showing each watch what was seen."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from calibrant.core.errors import BudgetReachedError, RunStoppedError
+from calibrant.core.errors import BudgetReachedError, RunStoppedError, UsageError
 from calibrant.core.live import day_of
 from calibrant.store.events import Days
 from calibrant.workspace.calibration.evidence import Standing, change_since_calibration, standing_of
@@ -18,7 +17,7 @@ from calibrant.workspace.monitoring.triggers import TRAFFIC_ROWS, Watch
 from calibrant.workspace.monitoring.webhooks import announce_changes
 
 EVERY_SECONDS = 3
-_SENTINEL_RETRY_SECONDS = 600
+_SENTINEL_RETRY_SECONDS = 300
 
 
 async def keep_up(shift: Shift) -> None:
@@ -101,14 +100,19 @@ class _Upkeep:
         shift = self._shift
         if not (each.standing.evidence and each.metric.judge and self._monitor.live.sentinels):
             return
-        if shift.clock() < self._left.get("sentinels_paused_until", 0):
+        paused = self._left.setdefault("sentinels_paused", {})
+        if shift.clock() < paused.get(each.metric.key, 0):
             return
         try:
-            with suppress(BudgetReachedError):
-                if not (shift.budget and shift.budget.is_reached):
-                    await check_sentinels(shift, index, each.standing.calibration, each.watch)
-        except RunStoppedError as reason:
-            self._left["sentinels_paused_until"] = shift.clock() + _SENTINEL_RETRY_SECONDS
+            if shift.budget and shift.budget.is_reached:
+                return
+            if not await check_sentinels(shift, index, each.standing.calibration, each.watch):
+                paused[each.metric.key] = shift.clock() + _SENTINEL_RETRY_SECONDS
+        except BudgetReachedError:
+            # A budget that cannot pay for them must not be spent on them day after day.
+            each.watch.sentinels_tried = self._monitor.live.window_start(day_of(shift.clock()))
+        except (RunStoppedError, UsageError) as reason:
+            paused[each.metric.key] = shift.clock() + _SENTINEL_RETRY_SECONDS
             self._store.monitors.note_problem(self._monitor.name, str(reason))
         shift.report_served()
 
