@@ -114,6 +114,20 @@ class Handovers:
         for orphan in orphans:
             self.release(*orphan)
 
+    def stop_strays(self, started_before: float, because: str) -> None:
+        """Stop runs that were meant for the workers but never reached them, so that they can be resumed."""
+        stray = (
+            runs.c.state.in_(("running", "cancelling")),
+            runs.c.updated_at < started_before,
+            ~exists().where(handovers.c.run_id == runs.c.id),
+        )
+        with self._db.writing() as connection:
+            found = connection.execute(select(runs.c.id, runs.c.definition).where(*stray))
+            if ids := [run_id for run_id, definition in found if definition.get("owner") == "workers"]:
+                connection.execute(
+                    update(runs).where(runs.c.id.in_(ids), *stray).values(state="stopped", message=because)
+                )
+
     def _open(self, connection: Connection, run_id: str, summaries: Sequence[MetricSummary]) -> None:
         stored = [summary.stored() for summary in summaries]
         values = {"id": secrets.token_hex(8), "run_id": run_id, "stopped_because": "", "spent": 0, "summaries": stored}

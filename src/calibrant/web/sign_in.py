@@ -1,12 +1,14 @@
 """Signing in and out, and turning away whoever has not."""
 
+import asyncio
 import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any, TypeVar
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, FastAPI, Form, Query, Request
 from fastapi.responses import Response
+from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from calibrant.core.errors import StoreError
@@ -30,7 +32,7 @@ router = APIRouter(include_in_schema=False)
 def install(app: FastAPI) -> None:
     """It runs inside the Host, Origin and size checks."""
     app.state.accounts = Accounts(app.state.workspace)
-    app.state.hashing = CapacityLimiter(_HASHES_AT_ONCE)
+    app.state.hashing = ThreadPoolExecutor(_HASHES_AT_ONCE, thread_name_prefix="hashing")
     app.include_router(router)
     app.add_middleware(_Doorkeeper)
 
@@ -42,7 +44,7 @@ def accounts_of(request: Request) -> Accounts:
 
 async def hashing(request: Request, work: Callable[..., T], *arguments: Any) -> T:
     """Do what hashes a password off the event loop, and only a few at a time."""
-    return await to_thread.run_sync(work, *arguments, limiter=request.app.state.hashing)
+    return await asyncio.get_running_loop().run_in_executor(request.app.state.hashing, work, *arguments)
 
 
 def address_of(request: Request) -> str:
@@ -110,7 +112,7 @@ async def _refusal(request: Request) -> Response | None:
             return error_response(request, 413, "This is more than a name and a password.")
         return None
     try:
-        visitor = await to_thread.run_sync(_identify, request)
+        visitor = await run_in_threadpool(_identify, request)
     except StoreError:
         # The error names the database, which is not a stranger's business.
         return error_response(request, 503, "The store does not answer. Try again shortly.", {"Retry-After": "5"})

@@ -9,8 +9,10 @@ import time
 from calibrant.core.errors import StoreError
 from calibrant.core.notices import notices
 from calibrant.workspace.queueing import Dispatch
+from calibrant.workspace.running import INTERRUPTED
 
 _BEAT_SECONDS = 0.5
+_HANDED_OVER_WITHIN_SECONDS = 120
 
 
 class Keeper(threading.Thread):
@@ -22,7 +24,7 @@ class Keeper(threading.Thread):
         self._finished = threading.Event()
 
     def run(self) -> None:
-        last_beat = unbroken_since = time.monotonic()
+        last_beat = last_sweep = unbroken_since = time.monotonic()
         while not self._finished.wait(_BEAT_SECONDS):
             try:
                 self._dispatch.queue.beat(self._worker_id)
@@ -31,7 +33,8 @@ class Keeper(threading.Thread):
                     unbroken_since = now
                 last_beat = now
                 # After an outage every heartbeat is old. The living get time to show that they are.
-                if now - unbroken_since > self._dead_after / 2:
+                if now - unbroken_since > self._dead_after / 2 and now - last_sweep > self._dead_after / 10:
+                    last_sweep = now
                     self._sweep()
             except StoreError:
                 continue
@@ -47,3 +50,4 @@ class Keeper(threading.Thread):
         if errands := queue.sweep(self._dead_after):
             notices.warning("A worker went silent. Its %d batches are back in the queue.", len(errands))
         self._dispatch.handovers.charge_the_dead(queue.living_workers(self._dead_after))
+        self._dispatch.handovers.stop_strays(time.time() - _HANDED_OVER_WITHIN_SECONDS, INTERRUPTED)
