@@ -6,9 +6,10 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from calibrant.web import accounts, assets, errors, monitors, sign_in
+from calibrant.web import accounts, api, assets, errors, monitors, routes, sign_in
 from calibrant.web.security import LOOPBACK_HOSTS, SecurityMiddleware
 from calibrant.workspace.background import BackgroundRuns
+from calibrant.workspace.calibration.tasks import CalibrationTasks
 from calibrant.workspace.workspace import Workspace
 
 
@@ -20,7 +21,8 @@ def create_app(
     app.state.workspace = workspace
     app.add_api_route("/healthz", _health, include_in_schema=False)
     assets.install(app)
-    app.include_router(monitors.router)
+    for module in (routes, api, monitors):
+        app.include_router(module.router)
     errors.install(app)
     app.state.sign_in = with_sign_in
     if with_sign_in:
@@ -32,7 +34,11 @@ def create_app(
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with closing(BackgroundRuns(app.state.workspace)) as app.state.runs:
+    workspace = app.state.workspace
+    with (
+        closing(BackgroundRuns(workspace)) as app.state.runs,
+        closing(CalibrationTasks(workspace)) as app.state.calibrations,
+    ):
         app.state.runs.resume_interrupted()
         async with monitors.lifespan(app):
             yield

@@ -1,20 +1,34 @@
 """What every page uses: the workspace, the templates, and redirects."""
 
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
 from fastapi import Depends, Request
-from fastapi.responses import HTMLResponse, RedirectResponse, Response
+from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 from jinja2 import Environment, PackageLoader
+from starlette.background import BackgroundTask
 
-from calibrant.core.case import well_formed
+from calibrant.core import placeholders
+from calibrant.core.case import Case, well_formed
 from calibrant.files.reports import formats
 from calibrant.files.reports.html import environment
+from calibrant.files.tables import fold
 from calibrant.web.access import visitor_of
+from calibrant.web.forms import metric_fields, plan
+from calibrant.web.wording import for_the_browser
+from calibrant.workspace import browsing
+from calibrant.workspace.background import BackgroundRuns
+from calibrant.workspace.calibration.tasks import CalibrationTasks
 from calibrant.workspace.workspace import Workspace
+
+_SHORT_VALUE = 80
 
 
 async def _workspace(request: Request) -> Workspace:
@@ -22,7 +36,19 @@ async def _workspace(request: Request) -> Workspace:
     return workspace
 
 
+async def _runs(request: Request) -> BackgroundRuns:
+    runs: BackgroundRuns = request.app.state.runs
+    return runs
+
+
+async def _calibrations(request: Request) -> CalibrationTasks:
+    tasks: CalibrationTasks = request.app.state.calibrations
+    return tasks
+
+
 CurrentWorkspace = Annotated[Workspace, Depends(_workspace)]
+ServerRuns = Annotated[BackgroundRuns, Depends(_runs)]
+Calibrations = Annotated[CalibrationTasks, Depends(_calibrations)]
 
 
 def render(request: Request, template: str, /, *, status_code: int = 200, **values: Any) -> HTMLResponse:
@@ -42,6 +68,14 @@ def redirect(request: Request, address: str) -> Response:
     return RedirectResponse(address, 303)
 
 
+def download(file_name: str, write: Callable[[Path], object]) -> Response:
+    """Send a file that `write` makes at the path it is given."""
+    with ExitStack() as cleanup:
+        path = Path(cleanup.enter_context(TemporaryDirectory())) / file_name
+        write(path)
+        return FileResponse(path, filename=file_name, background=BackgroundTask(cleanup.pop_all().close))
+
+
 def is_fragment(request: Request) -> bool:
     return "hx-request" in request.headers
 
@@ -57,9 +91,19 @@ def url(*segments: object, **query: object) -> str:
 def templates() -> Environment:
     pages = environment(PackageLoader(__package__))
     pages.auto_reload = False
-    pages.globals["url"] = url
+    pages.globals |= {"url": url, "forms": metric_fields, "plan_forms": plan, "was_left": browsing.was_left}
+    pages.filters |= {"advice": for_the_browser, "fold": fold, "filled": _filled}
     pages.filters |= {"ago": _ago, "moment": _moment, "thousands": "{:,}".format}
     return pages
+
+
+def _filled(text: str, case: Case) -> str:
+    """A rubric with the row's short values in it. A long one is shown beside it instead."""
+
+    def value(name: str) -> str:
+        return case.text(name) if 0 < len(case.text(name)) <= _SHORT_VALUE else f"[{name}]"
+
+    return placeholders.fill(text, value)
 
 
 def _moment(timestamp: float, pattern: str = "%d %b %Y, %H:%M UTC") -> str:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from calibrant.core.errors import UsageError
 from calibrant.core.summary import Run
 from calibrant.runs.job import Job
-from calibrant.workspace import queueing, running
+from calibrant.workspace import browsing, queueing, running
 from calibrant.workspace.jobs import Prepared
 from calibrant.workspace.workspace import Workspace
 
@@ -39,7 +39,7 @@ class BackgroundRuns:
         """Go on with a stopped run, under a new budget or none."""
         if run.state == "done":
             raise UsageError("This run is finished. Start a new one from its plan.")
-        if run.state != "stopped":
+        if run.state != "stopped" and not browsing.was_left(run):
             return
         job = replace(Job.thaw(run.definition, self._workspace.root), owner=self._owner, max_cost=max_cost)
         if not job.connector and not self._has_outputs(run):

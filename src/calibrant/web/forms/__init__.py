@@ -1,0 +1,1 @@
+"""Forms: from definitions to the text in their controls, and back."""

@@ -1,0 +1,156 @@
+"""/runs: progress, results, single rows, comparisons and exports."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from calibrant.core.errors import UsageError
+from calibrant.core.result import Status
+from calibrant.core.summary import HISTOGRAM_BINS, Run
+from calibrant.files.reports.exports import export
+from calibrant.store.runs import ResultFilter
+from calibrant.web.access import requires
+from calibrant.web.forms.values import Submitted
+from calibrant.web.pages import CurrentWorkspace, ServerRuns, download, redirect, render, url
+from calibrant.web.routes.plans import BUDGET, budget_of
+from calibrant.workspace import browsing, reporting
+from calibrant.workspace.workspace import Workspace
+
+router = APIRouter(prefix="/runs", dependencies=[Depends(requires("edit"))])
+
+Format = Literal["csv", "jsonl", "xml", "md", "html"]
+Page = Annotated[int, Query(ge=1, le=10**7)]
+_RUNS_PER_PAGE = 25
+_ROWS_PER_PAGE = 25
+_LATEST_ROWS = 10
+_TENTHS = {f"{tenth / 10:g}-{(tenth + 1) / 10:g}": tenth for tenth in range(HISTOGRAM_BINS)}
+_ROUNDING = 1e-10
+"""As the histogram does, a score a hair under a tenth counts as that tenth."""
+
+
+@router.get("")
+def runs(request: Request, workspace: CurrentWorkspace, page: Page = 1) -> Response:
+    found = workspace.store.runs.recent(_RUNS_PER_PAGE + 1, offset=(page - 1) * _RUNS_PER_PAGE)
+    listed = [(run, browsing.settled_report(workspace, run)) for run in found[:_RUNS_PER_PAGE]]
+    return render(request, "runs.html", runs=listed, page=page, more=len(found) > _RUNS_PER_PAGE)
+
+
+@router.get("/compare")
+def compare(request: Request, workspace: CurrentWorkspace, run: Annotated[list[str], Query()] = []) -> Response:  # noqa: B006
+    before, after = (browsing.required_report(workspace, each) for each in _pair(workspace, run))
+    return render(request, "compare.html", before=before, after=after)
+
+
+@router.get("/compare/rows")
+def compared_rows(request: Request, workspace: CurrentWorkspace, run: Annotated[list[str], Query()]) -> Response:
+    """Pairing every row takes a while in a large run, so the page fetches this afterwards."""
+    before, after = _pair(workspace, run)
+    changes = browsing.changes(workspace, before, after)
+    return render(request, "compared_rows.html", before=before, after=after, changes=changes)
+
+
+@router.get("/compare/row")
+def compared_row(
+    request: Request, workspace: CurrentWorkspace, run: Annotated[list[str], Query()], row: str
+) -> Response:
+    sides = [(each, *browsing.row_in_full(workspace, each, ResultFilter(row_id=row))) for each in _pair(workspace, run)]
+    return render(request, "compared_row.html", sides=sides, row_id=row)
+
+
+@router.get("/{run_id}")
+def results(
+    request: Request,
+    workspace: CurrentWorkspace,
+    run_id: str,
+    metric: str = "",
+    status: Status | Literal[""] = "",
+    unmet: str = "",
+    score: str = "",
+    row: str = "",
+    page: Page = 1,
+) -> Response:
+    store = workspace.store.runs
+    run = store.get(run_id)
+    report = browsing.settled_report(workspace, run)
+    if report is None:
+        return render(request, "run_active.html", **_progress(workspace, run))
+    shown = next((each for each in report.metrics if each.summary.name == metric), report.metrics[0])
+    wanted = ResultFilter(
+        metric=shown.summary.name,
+        statuses=[status] if status else (),
+        unmet=unmet or None,
+        row_id=row.strip() or None,
+        scores=_scores(score),
+    )
+    found = store.find(run, wanted, limit=_ROWS_PER_PAGE + 1, offset=(page - 1) * _ROWS_PER_PAGE)
+    earlier = (each for each in store.recent(_RUNS_PER_PAGE, name=run.name) if each.created_at < run.created_at)
+    return render(
+        request,
+        "run.html",
+        run=run,
+        report=report,
+        shown=shown,
+        filters={"metric": shown.summary.name, "status": status, "unmet": unmet, "score": score, "row": row},
+        statuses=get_args(Status),
+        tenths=_TENTHS,
+        rows=found[:_ROWS_PER_PAGE],
+        page=page,
+        more=len(found) > _ROWS_PER_PAGE,
+        previous=next((each for each in earlier if each.state == "done"), None),
+        has_plan=run.name in workspace.plans,
+        budget=BUDGET,
+    )
+
+
+@router.get("/{run_id}/progress")
+def progress(request: Request, workspace: CurrentWorkspace, run_id: str) -> Response:
+    run = workspace.store.runs.get(run_id)
+    if not browsing.is_active(run) or browsing.was_left(run):
+        return redirect(request, url("runs", run.id))
+    return render(request, "run_progress.html", **_progress(workspace, run))
+
+
+@router.get("/{run_id}/rows/{position}")
+def row_page(request: Request, workspace: CurrentWorkspace, run_id: str, position: int) -> Response:
+    run = workspace.store.runs.get(run_id)
+    _, case, found = browsing.row_in_full(workspace, run, ResultFilter(position=max(-1, min(position, run.size))))
+    return render(request, "row.html", run=run, position=position, case=case, results=found)
+
+
+@router.get("/{run_id}/export/{kind}")
+def export_run(workspace: CurrentWorkspace, run_id: str, kind: Format) -> Response:
+    report = browsing.required_report(workspace, workspace.store.runs.get(run_id))
+    return download(f"run-{report.run.id}.{kind}", lambda path: export(reporting.exportable(workspace, report), path))
+
+
+@router.post("/{run_id}/cancel")
+def cancel(request: Request, workspace: CurrentWorkspace, server: ServerRuns, run_id: str) -> Response:
+    server.cancel(run := workspace.store.runs.get(run_id))
+    return redirect(request, url("runs", run.id))
+
+
+@router.post("/{run_id}/resume")
+def resume(
+    request: Request, workspace: CurrentWorkspace, server: ServerRuns, run_id: str, values: Submitted
+) -> Response:
+    server.resume(run := workspace.store.runs.get(run_id), budget_of(values))
+    return redirect(request, url("runs", run.id))
+
+
+def _pair(workspace: Workspace, ids: list[str]) -> list[Run]:
+    if len(set(ids)) != 2:
+        raise UsageError("Tick exactly two runs to compare.")
+    return sorted(map(workspace.store.runs.get, set(ids)), key=lambda run: run.created_at)
+
+
+def _scores(name: str) -> tuple[float, float] | None:
+    if (tenth := _TENTHS.get(name)) is None:
+        return None
+    return tenth / 10 - _ROUNDING, 1.0 if tenth == HISTOGRAM_BINS - 1 else (tenth + 1) / 10 - 2 * _ROUNDING
+
+
+def _progress(workspace: Workspace, run: Run) -> dict[str, Any]:
+    shown = _LATEST_ROWS * len(run.summaries)
+    skipped = max(0, run.done * len(run.summaries) - shown)
+    latest = workspace.store.runs.find(run, ResultFilter(), limit=shown, offset=skipped)
+    return {"run": run, "rows": latest[::-1][:_LATEST_ROWS]}

@@ -1,0 +1,60 @@
+"""Looking through stored runs, quickly however large they are."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+from calibrant.core.case import Case
+from calibrant.core.errors import UsageError
+from calibrant.core.judging import Call
+from calibrant.core.result import Result
+from calibrant.core.summary import Run
+from calibrant.files.reports.run import Change, RunReport
+from calibrant.store.runs import ResultFilter
+from calibrant.workspace import reporting
+from calibrant.workspace.connectors import masked
+from calibrant.workspace.workspace import Workspace
+
+
+def is_active(run: Run) -> bool:
+    return run.state in ("running", "cancelling")
+
+
+def was_left(run: Run) -> bool:
+    """A command began it and died. The server's runs and the workers' may be waiting their turn."""
+    return run.definition["owner"] == "command" and reporting.is_abandoned(run)
+
+
+def settled_report(workspace: Workspace, run: Run) -> RunReport | None:
+    """None while the run goes on, since its figures would have to be counted afresh."""
+    return None if is_active(run) else reporting.report(workspace, run)
+
+
+def required_report(workspace: Workspace, run: Run) -> RunReport:
+    if report := settled_report(workspace, run):
+        return report
+    raise UsageError(f"The run {run.id} is still going. Wait for it, or cancel it.")
+
+
+def row_in_full(workspace: Workspace, run: Run, wanted: ResultFilter) -> tuple[int, Case, list[Result]]:
+    """One row's position, its fields, and each metric's result with its verbose log."""
+    found = workspace.store.runs.find(run, wanted, limit=len(run.summaries))
+    if not found:
+        raise UsageError(f"The run {run.id} has no result for this row.")
+    results = [reporting.with_log(workspace, each.result) for each in found]
+    return found[0].position, found[0].case, [replace(each, calls=tuple(map(_safe, each.calls))) for each in results]
+
+
+def _safe(call: Call) -> Call:
+    return replace(call, request=masked(dict(call.request))) if "url" in call.request else call
+
+
+def changes(workspace: Workspace, before: Run, after: Run) -> list[Change]:
+    """Rows paired by id, for each metric that both runs have."""
+    return _changes(workspace, (before.id, before.updated_at), (after.id, after.updated_at))
+
+
+@lru_cache(maxsize=8)
+def _changes(workspace: Workspace, before: tuple[str, float], after: tuple[str, float]) -> list[Change]:
+    baseline = reporting.load_baseline(workspace, before[0])
+    found = reporting.compare(baseline, reporting.results_at(workspace, after[0]))
+    return [each for each in found if each.metric in baseline]

@@ -1,0 +1,174 @@
+"""The labelling queue: each row goes to two people, who see neither the judge nor each other."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+from calibrant.core.case import STANDARD_FIELDS
+from calibrant.core.errors import UsageError
+from calibrant.core.hashing import digest
+from calibrant.core.labels import ADJUDICATED, CorpusRow, Label, label_number, tidy_label
+from calibrant.core.metric import VERDICTS, CustomEval, GEval, Metric
+from calibrant.workspace.calibration.corpus import span_of
+from calibrant.workspace.calibration.labelling import stored_corpus
+from calibrant.workspace.catalogue import ListedMetric
+from calibrant.workspace.monitoring.corpora import calibrated_scale, live_corpora
+from calibrant.workspace.workspace import Workspace
+
+ANNOTATORS_PER_ROW = 2
+_LEASE_SECONDS = 600
+_LONGEST_NAME = 100
+
+# Which row each person has on screen, so that three people at once are not all given the same one.
+_on_screen: dict[tuple[str, str], tuple[str, float]] = {}
+_handing_out = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Choice:
+    value: str
+    title: str
+    anchor: str = ""
+
+
+@dataclass(frozen=True)
+class Dispute:
+    row: CorpusRow
+    labels: dict[str, str]
+    settled: str | None
+
+
+@dataclass(frozen=True)
+class QueueProgress:
+    rows: int
+    complete: int
+    """Rows that have both their annotators."""
+    by_annotator: dict[str, int]
+    unsettled: int
+
+
+class Queue:
+    """A metric's corpus as it was when this was made."""
+
+    def __init__(self, workspace: Workspace, listed: ListedMetric) -> None:
+        self.listed = listed
+        self.key = key = listed.key
+        self.metric = listed.loaded
+        self._workspace = workspace
+        self._store = workspace.store.labels
+        self._corpus = stored_corpus(workspace, key)
+        self._rows = {row.key: row for row in self._corpus.rows}
+        self._labels = [label for label in self._corpus.labels if not label.criterion]
+        self._people: dict[str, dict[str, str]] = {row_key: {} for row_key in self._rows}
+        for label in self._labels:
+            if label.annotator != ADJUDICATED and not label.by_model:
+                self._people.setdefault(label.row_key, {})[label.annotator] = label.value
+
+    @cached_property
+    def choices(self) -> list[Choice]:
+        """From worst to best: on the scale of the calibration or the labels so far, else on the metric's."""
+        metric, values = self.metric, calibrated_scale(self._workspace, self.key) or self._corpus.values()
+        anchors = metric.point_anchors if isinstance(metric, GEval) else {}
+        # A 1 is on both scales, so it decides nothing.
+        if span_of(values) == (0, 1) if values - {"1"} else _is_binary(metric):
+            anchors = anchors if _is_binary(metric) else {}
+            return [Choice("fail", "Fail", anchors.get("0", "")), Choice("pass", "Pass", anchors.get("1", ""))]
+        if isinstance(metric, GEval):
+            return [Choice(point, "", "" if _is_binary(metric) else anchors.get(point, "")) for point in "12345"]
+        return [Choice(verdict, verdict.capitalize()) for verdict in VERDICTS]
+
+    def choice_for(self, value: str) -> Choice:
+        label = tidy_label(value)
+        on_scale = {label_number(choice.value): choice for choice in self.choices}
+        is_other_scale = label in (VERDICTS if len(on_scale) == 2 else ("pass", "fail"))
+        if label is None or is_other_scale or label_number(label) not in on_scale:
+            raise UsageError(f"'{value}' is not on the scale. Use {', '.join(each.value for each in self.choices)}.")
+        return on_scale[label_number(label)]
+
+    def evidence(self, row: CorpusRow) -> dict[str, str]:
+        """What the judge is shown, and no more: another column, or the id, may give the answer away."""
+        names = dict.fromkeys((*STANDARD_FIELDS, *self.metric.judged_fields, *self.metric.checked_fields))
+        return {name: row.case.text(name) for name in names if row.case.has(name)}
+
+    def annotator(self, name: str) -> str:
+        """The name as the corpus already spells it."""
+        name = " ".join(name.split())
+        if not name or len(name) > _LONGEST_NAME or name.casefold() == ADJUDICATED:
+            raise UsageError(f"Give your own name, in at most {_LONGEST_NAME} characters.")
+        return next((each.annotator for each in self._labels if each.annotator.casefold() == name.casefold()), name)
+
+    def waiting_for(self, annotator: str) -> list[CorpusRow]:
+        theirs = {label.row_key for label in self._labels if label.annotator == annotator}
+        return [
+            row
+            for row_key, row in self._rows.items()
+            if row_key not in theirs and len(self._people[row_key]) < ANNOTATORS_PER_ROW
+        ]
+
+    def next_for(self, annotator: str, skipped: Collection[str] = (), prefer: str = "") -> CorpusRow | None:
+        """Half-labelled rows come first. The rest are shuffled, because the order of sampling follows the judge."""
+        waiting = [row for row in self.waiting_for(annotator) if row.key not in skipped]
+        if waiting and not prefer and self.key in live_corpora(self._workspace):
+            # A live row's stratum is its window. The newest comes first, or a backlog would leave none complete.
+            newest = max(row.stratum for row in waiting)
+            waiting = [row for row in waiting if row.stratum == newest]
+        with _handing_out:
+            held = Counter(
+                row_key
+                for (key, name), (row_key, since) in _on_screen.items()
+                if key == self.key and name != annotator and time.monotonic() - since < _LEASE_SECONDS
+            )
+
+            def turn(row: CorpusRow) -> tuple[bool, bool, int, str]:
+                labels = len(self._people[row.key])
+                return row.key != prefer, labels + held[row.key] >= ANNOTATORS_PER_ROW, -labels, digest(row.key)
+
+            row = min(waiting, key=turn, default=None)
+            _on_screen[self.key, annotator] = (row.key if row else "", time.monotonic())
+        return row
+
+    def last_label(self, annotator: str) -> Label | None:
+        """The one that undo would take back. Labels that a file also holds stay."""
+        theirs = [label for label in self._labels if label.annotator == annotator and not label.in_a_file]
+        return theirs[-1] if theirs else None
+
+    def label(self, row_key: str, annotator: str, value: str) -> None:
+        if row_key not in self._rows:
+            raise UsageError("This row is not in the corpus. Reload the page.")
+        label = Label(row_key, annotator, self.choice_for(value).value, rubric_version=self.metric.rubric_version)
+        self._store.save(self.key, given=[label])
+
+    def undo(self, row_key: str, annotator: str) -> None:
+        self._store.retract(self.key, row_key, annotator)
+
+    def disputes(self) -> list[Dispute]:
+        """Rows whose annotators differ: the unsettled first, and the widest gaps first among them."""
+        settled = {label.row_key: label.value for label in self._labels if label.annotator == ADJUDICATED}
+        found = [
+            Dispute(self._rows[row_key], labels, settled.get(row_key))
+            for row_key, labels in self._people.items()
+            if _gap(labels)
+        ]
+        return sorted(found, key=lambda each: (each.settled is not None, -_gap(each.labels)))
+
+    def progress(self) -> QueueProgress:
+        return QueueProgress(
+            len(self._rows),
+            sum(len(labels) >= ANNOTATORS_PER_ROW for labels in self._people.values()),
+            dict(Counter(name for labels in self._people.values() for name in labels)),
+            sum(each.settled is None for each in self.disputes()),
+        )
+
+
+def _gap(labels: dict[str, str]) -> int:
+    numbers = [label_number(value) for value in labels.values()] or [0]
+    return max(numbers) - min(numbers)
+
+
+def _is_binary(metric: Metric) -> bool:
+    if isinstance(metric, CustomEval):
+        return all(len(metric.verdicts_for(criterion)) == 2 for criterion in metric.evaluation_criteria)
+    return not isinstance(metric, GEval) or metric.scale == "binary"

@@ -1,0 +1,106 @@
+"""What an edit of a preset would do, before it is saved."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from difflib import unified_diff
+from typing import Any
+
+from calibrant.core.case import STANDARD_FIELDS, Case
+from calibrant.core.errors import UsageError
+from calibrant.core.judge_spec import JudgeSpec
+from calibrant.core.metric import Metric
+from calibrant.core.result import Result
+from calibrant.core.summary import Run
+from calibrant.files.definitions import read_definition, validate
+from calibrant.files.yaml_writer import edit_yaml
+from calibrant.runs.job import Job
+from calibrant.scoring import lint
+from calibrant.store.runs import ResultFilter
+from calibrant.workspace.authoring import score_cases
+from calibrant.workspace.catalogue import ListedMetric, ListedPlan
+from calibrant.workspace.workspace import Workspace
+
+FLIP_ROWS = 40
+_RUNS_SEARCHED = 50
+
+
+@dataclass(frozen=True)
+class Impact:
+    plans: list[tuple[ListedPlan, list[str]]]
+    """Each plan that uses the preset, with the fields that the edit names and the plan does not opt in."""
+    diff: list[str]
+    changes_results: bool
+    recent_run: Run | None
+
+
+def impact(workspace: Workspace, preset: ListedMetric, edited: Metric, data: Mapping[str, Any]) -> Impact:
+    assert preset.path
+    text = read_definition(preset.path)
+    connectors = workspace.settings.connectors
+    plans = []
+    for listed in preset.plans:
+        assert listed.plan
+        connector = connectors.get(listed.plan.connector or "")
+        shown = (*STANDARD_FIELDS, *listed.plan.extra_fields, *(connector.outputs if connector else ()))
+        plans.append((listed, [name for name in edited.judged_fields if name not in shown]))
+    changes_results = (edited.version, edited.judge) != (preset.loaded.version, preset.loaded.judge)
+    recent = _recent_run(workspace, preset.key)
+    return Impact(plans, diff_lines(text, edit_yaml(text, dict(data))), changes_results, recent and recent[0])
+
+
+def diff_lines(before: str, after: str) -> list[str]:
+    return list(unified_diff(before.splitlines(), after.splitlines(), n=1, lineterm=""))[2:]
+
+
+@dataclass(frozen=True)
+class FlipPreview:
+    run: Run
+    tried: int
+    flips: list[tuple[Case, Result, Result]]
+    """Each row that would change sides, as the saved metric and the edited one score it."""
+    unjudged: list[Result]
+    """Rows that one of the two could not score, which is no flip."""
+
+
+async def preview_flips(workspace: Workspace, preset: ListedMetric, edited: Metric) -> FlipPreview:
+    """Score recent rows under both definitions. The journal usually answers for the saved one."""
+    if not (recent := _recent_run(workspace, preset.key)):
+        raise UsageError(f"No recent run has scored '{preset.name}', so there are no rows to try.")
+    run, index = recent
+    failed, passed = (
+        workspace.store.runs.find(run, ResultFilter(run.summaries[index].name, [status]), limit=FLIP_ROWS)
+        for status in ("fail", "pass")
+    )
+    failed = failed[: max(FLIP_ROWS // 2, FLIP_ROWS - len(passed))]
+    cases = [each.case for each in (*failed, *passed)][:FLIP_ROWS]
+    if errors := lint.unknown_fields(edited, {name for case in cases for name in case.fields}):
+        raise UsageError("\n".join(map(str, errors)))
+    frozen = run.definition["metrics"][index]["judge"]
+    judge = frozen and validate(JudgeSpec, frozen, workspace.root)
+
+    async def under(metric: Metric) -> list[Result]:
+        job = Job(name=preset.key, assignments=(workspace.assign(metric, preset.key, planned=judge),))
+        return await score_cases(workspace, job, cases, "preview")
+
+    flips, unjudged = [], []
+    for case, before, after in zip(cases, await under(preset.loaded), await under(edited), strict=True):
+        if before.score is None or after.score is None:
+            unjudged.append(after if after.score is None else before)
+        elif before.passed != after.passed:
+            flips.append((case, before, after))
+    return FlipPreview(run, len(cases), flips, unjudged)
+
+
+def runs_of(workspace: Workspace, key: str) -> list[tuple[Run, int]]:
+    """The recent runs of datasets that scored the metric, newest first, each with the metric's index."""
+    return [
+        (run, index)
+        for run in workspace.store.runs.recent(_RUNS_SEARCHED)
+        if run.definition["source"] != "the labelled rows"
+        for index, each in enumerate(run.definition["metrics"])
+        if (each["preset"] or each["definition"]["name"]) == key and run.summaries[index].scored
+    ]
+
+
+def _recent_run(workspace: Workspace, key: str) -> tuple[Run, int] | None:
+    return next(iter(runs_of(workspace, key)), None)
