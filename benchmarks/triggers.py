@@ -18,6 +18,7 @@ from numpy.random import Generator
 
 from calibrant.core.live import DAY, Live
 from calibrant.core.lock import Evidence
+from calibrant.stats.resampling import Mask
 from calibrant.stats.rolling import agreement_baseline
 from calibrant.workspace.calibration.dues import by_the_calendar, date_of
 from calibrant.workspace.monitoring.triggers import (
@@ -68,8 +69,7 @@ def calibrated(rng: Generator, pass_rate: float) -> Evidence:
     )
 
 
-def labelled_window(rng: Generator, first_day: int, pass_rate: float, accuracy: float) -> LabelledWindow:
-    human, judge, _ = model.random_sample(rng, model.WINDOW_EVENTS, pass_rate, accuracy)
+def labelled_window(first_day: int, human: Mask, judge: Mask) -> LabelledWindow:
     rows = {"pass": np.flatnonzero(judge), "fail": np.flatnonzero(~judge)}
     candidates = {str(row): status for status in rows for row in rows[status][: LIVE.labels_per_window]}
     weights = pick_for_labelling(candidates, {status: len(rows[status]) for status in rows}, LIVE.labels_per_window)
@@ -88,7 +88,7 @@ def quarter(rng: Generator, corpus_rate: float, live_rate: float, later: World, 
         noisy = true_scores[:, None] + rng.normal(shift, JUDGE_NOISE, (LIVE.sentinels, draws))
         return {str(row): scores for row, scores in enumerate(noisy.clip(0, 1).tolist())}
 
-    pinned = sentinel_scores(SENTINEL_DRAWS, 0.0)
+    pinned, verdicts = sentinel_scores(SENTINEL_DRAWS, 0.0), (0, 0)
     for number in range(1, windows + 1):
         world = STEADY if number <= STEADY_WINDOWS else later
         first_day = FIRST_DAY + (number - 1) * LIVE.window_days
@@ -96,8 +96,13 @@ def quarter(rng: Generator, corpus_rate: float, live_rate: float, later: World, 
         output_length = {"output length": rng.lognormal(6, 0.6, TRAFFIC_ROWS).round().tolist()}
         watch.see_served([world.served], evidence, now)
         watch.see_traffic(model.traffic(rng, TRAFFIC_ROWS, world.input_stretch) | output_length, now)
-        watch.see_sentinels(pinned, {row: one for row, [one] in sentinel_scores(1, world.score_shift).items()}, now)
-        labelled.append(labelled_window(rng, first_day, live_rate, model.accuracy_for(world.kappa, corpus_rate)))
+        accuracy = model.accuracy_for(world.kappa, corpus_rate)
+        human, judge, _ = model.random_sample(rng, model.WINDOW_EVENTS, live_rate, accuracy)
+        before, verdicts = verdicts, (int(judge.sum()), int((~judge).sum()))
+        watch.see_verdicts(before, verdicts, LIVE, now - 1)
+        for _ in range(1 + (watch.rate_moved_at == now - 1)):
+            watch.see_sentinels(pinned, {row: one for row, [one] in sentinel_scores(1, world.score_shift).items()}, now)
+        labelled.append(labelled_window(first_day, human, judge))
         watch.see_labels(labelled, evidence, LIVE, now)
         for due in (*watch.dues, *by_the_calendar(evidence.date, now)):
             fired.setdefault(due.cause, number)

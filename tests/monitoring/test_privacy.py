@@ -37,6 +37,10 @@ def test_what_only_looks_personal_stays(text):
     assert redactor.text(text) == text
 
 
+def test_data_inside_json_text_goes_too():
+    assert redactor.text(r'{"note": "Card:\n4111111111111111"}') == r'{"note": "Card:\n[card]"}'
+
+
 @given(st.integers(0, 999), st.integers(0, 999))
 def test_a_card_goes_whole_from_among_other_digits(before, after):
     left = Redactor(["card"]).text(f"{before} 4111 1111 1111 1111 {after}")

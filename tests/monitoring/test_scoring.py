@@ -6,11 +6,11 @@ import pytest
 
 from calibrant.core.errors import UsageError
 from calibrant.core.live import DAY
-from calibrant.workspace.monitoring.ingest import BacklogFullError
-from calibrant.workspace.monitoring.registry import register_monitors
+from calibrant.workspace.monitoring.ingest import BacklogFullError, ingest
+from calibrant.workspace.monitoring.registry import register_monitors, stored_monitors
 from calibrant.workspace.monitoring.work import work_on_monitors
 from calibrant.workspace.workspace import Workspace
-from support.monitors import POLITE, events
+from support.monitors import POLITE, events, wait_until
 from support.project import JUDGE, rows
 from support.provider import Fails
 
@@ -186,6 +186,29 @@ def test_an_event_that_always_fails_ends_as_an_error_not_a_score(watched, provid
     watched.define().send(events(1))
     assert [watched.work(1000)["waiting"] for _ in range(5)] == [1, 1, 1, 1, 0]
     assert [sum(each[kind] for each in watched.figures["windows"]) for kind in ("errors", "failed")] == [1, 0]
+
+
+def test_a_worker_without_the_python_check_leaves_the_events_to_one_that_has_it(watched):
+    watched.project.write("checks/own.py", "def is_yes(row):\n    return 'Yes' in row['actual_output']\n")
+    watched.define([CHECKS | {"checks": [{"kind": "python", "function": "own.is_yes"}]}]).send(events(4))
+    figures = work_together(watched, 1)
+    assert (figures["waiting"], "own.is_yes" in figures["problems"][0]) == (4, True)
+    figures = watched.work()
+    assert (figures["windows"][0]["pass_rate"], figures["problems"]) == (0.5, [])
+
+
+def test_a_slow_judge_holds_up_no_other_monitor(watched, provider, monkeypatch):
+    monkeypatch.setattr("calibrant.workspace.monitoring.work._LOOK_AGAIN_SECONDS", 0.01)
+    watched.project.write("plans/other.yaml", {"live": {}, "metrics": [CHECKS]})
+    watched.define().send(events(1))
+    workspace = watched.workspace
+
+    async def answer_once_the_other_has_scored(_):
+        ingest(workspace, stored_monitors(workspace)["other"], events(1), watched.clock)
+        await asyncio.to_thread(wait_until, lambda: workspace.store.events.counts("other").scored, 20)
+
+    provider.script = answer_once_the_other_has_scored
+    assert (watched.work()["scored"], len(provider.seen)) == (1, 1)
 
 
 def test_a_broken_edit_leaves_the_last_good_monitor_running(watched):

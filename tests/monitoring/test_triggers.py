@@ -37,6 +37,10 @@ def calibrate(watched):
     return watched
 
 
+def harsher(seen):
+    return by_the_mark(replace(seen, user=seen.user.replace("Yes", "BAD")))
+
+
 def a_week_of(watched, rows):
     watched.send(rows)
     watched.work()
@@ -99,10 +103,13 @@ def test_live_rows_reach_the_queue_weighted_and_leave_the_corpus_alone(watched):
     assert drawn not in (sorted(drawn), sorted(drawn, reverse=True))
     assert len({row.stratum for row in store.rows(LIVE)}) == 1
     assert store.rows("polite") == corpus
-    queue = Queue(watched.workspace, LIVE, Catalogue(watched.workspace).find_corpus(LIVE).loaded)
+    queue = Queue(watched.workspace, Catalogue(watched.workspace).find_corpus(LIVE))
     assert [choice.value for choice in queue.choices] == ["fail", "pass"], "the scale that it was calibrated on"
     queue.label(queue.next_for("a").key, "a", "pass")
     assert watched.figures["windows"][0]["labelled"] == 1
+    a_week_of(watched, events(2, "newer"))
+    queue = Queue(watched.workspace, queue.listed)
+    assert queue.next_for("b").case.id.startswith("newer")
     assert f"labels export {LIVE}" in watched.project.run("status").out
     assert "Wrote 1 label" in watched.project.run("labels", "export", LIVE, "live.csv").out
 
@@ -157,7 +164,7 @@ def test_sentinels_catch_a_judge_that_drifts_under_its_old_name(watched, provide
         shutil.rmtree(watched.workspace.store_folder)
     a_week_of(watched.define(sentinels=16), events(20, fail_every=0))
     assert watched.causes == []
-    provider.script = lambda seen: by_the_mark(replace(seen, user=seen.user.replace("Yes", "BAD")))
+    provider.script = harsher
     watched.work(WEEK)
     assert watched.causes == ["sentinels"]
     assert "the judge moved" in watched.project.run("status").out
@@ -175,12 +182,16 @@ def test_a_shift_in_traffic_is_the_applications(watched):
     assert "input script: " in due["detail"]
 
 
-def test_a_fall_in_the_pass_rate_under_a_steady_judge_is_no_reason_to_recalibrate(watched):
-    a_week_of(calibrate(watched).define(sentinels=10), events(40, "w1", fail_every=0))
-    a_week_of(watched, events(40, "w2"))
-    assert watched.causes == []
-    assert "from 100% to 50%" in watched.metric["movement"]
-    assert "the application moved" in watched.metric["movement"]
+@pytest.mark.parametrize(("side", "causes"), [("application", []), ("judge", ["sentinels"])])
+def test_a_fall_in_the_pass_rate_is_laid_at_the_right_door_within_its_window(watched, provider, side, causes):
+    a_week_of(calibrate(watched).define(sentinels=16), events(20, "w1", fail_every=0))
+    if side == "judge":
+        provider.script = harsher
+    watched.send(events(20, "w2", fail_every=side == "application"))
+    watched.work()
+    assert watched.causes == causes
+    assert "from 100% to 0%" in watched.metric["movement"]
+    assert f"the {side} moved" in watched.metric["movement"].lower()
 
 
 @pytest.mark.parametrize(

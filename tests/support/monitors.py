@@ -33,7 +33,7 @@ def events(count, prefix="e", *, fail_every=2, text="Question", **fields):
 
 class Clock:
     def __init__(self):
-        self.now = time.time()
+        self.now = time.time() // DAY * DAY + DAY / 2  # Noon, so that no day ends unasked.
 
     def __call__(self):
         return self.now

@@ -11,6 +11,7 @@ from calibrant.runs.job import Assignment
 from calibrant.workspace.calibration.dues import Due
 from calibrant.workspace.calibration.evidence import change_since_calibration, standing_of
 from calibrant.workspace.calibration.locking import assignments_in, current_contract, nearest_entry
+from calibrant.workspace.monitoring.corpora import live_corpora
 from calibrant.workspace.workspace import Workspace
 
 
@@ -44,11 +45,13 @@ def status(workspace: Workspace) -> list[MetricStatus]:
         if key not in listed:
             statuses.append(MetricStatus(key, workspace.load_metric(path).name, to_do=["It has no judge yet."]))
     unsaved = workspace.store.labels.only_in_the_store() if workspace.has_store else {}
-    statuses += [MetricStatus(key, key) for key in unsaved.keys() - {each.key for each in statuses}]
-    for each in statuses:
-        if count := unsaved.pop(each.key, 0):
-            export = f"calibrant labels export {each.key} FILE"
-            each.to_do.append(f"{count:,} labels exist only in the store. Keep them with `{export}`.")
+    live = live_corpora(workspace)
+    for corpus, count in sorted(unsaved.items()):
+        key = live[corpus][0] if corpus in live else corpus
+        if not (owner := next((each for each in statuses if each.key == key), None)):
+            statuses.append(owner := MetricStatus(key, key))
+        export = f"calibrant labels export {corpus} FILE"
+        owner.to_do.append(f"{count:,} labels exist only in the store. Keep them with `{export}`.")
     return statuses
 
 

@@ -17,7 +17,7 @@ from calibrant.workspace.reporting import with_log
 
 router = APIRouter(dependencies=[Depends(requires("edit"))], include_in_schema=False)
 
-_LATEST_SHOWN = 15
+_LATEST_SHOWN = 10
 
 Point = tuple[str, float | None, tuple[float, float] | None]
 

@@ -17,11 +17,10 @@ from calibrant.workspace.calibration.dues import Due, date_of
 from calibrant.workspace.calibration.evidence import standing_of
 from calibrant.workspace.monitoring.live_labels import labelled_windows
 from calibrant.workspace.monitoring.monitor import Monitor, WatchedMetric, live_corpus
-from calibrant.workspace.monitoring.triggers import LabelledWindow, Watch
+from calibrant.workspace.monitoring.triggers import LabelledWindow, Watch, notable_change
 from calibrant.workspace.workspace import Workspace
 
 PERIODS_SHOWN = 26
-_NOTABLE_CHANGE = 0.05
 
 Sums = Counter[tuple[str, str]]
 """By a tally's kind and subject."""
@@ -215,13 +214,8 @@ def _summed(
 def _movement(periods: Sequence[Period], watch: Watch) -> str:
     if len(periods) < 2 or periods[-2].contract != periods[-1].contract:
         return ""
-    # Rows in error are left out: an outage is neither side's doing.
-    counts = [(each.count("pass"), each.count("pass") + each.count("fail")) for each in periods[-2:]]
-    (low, high), (later_low, later_high) = (wilson_interval(*each) for each in counts)
-    if low <= later_high and later_low <= high:
+    change = notable_change(*((each.count("pass"), each.count("fail")) for each in periods[-2:]))
+    if change is None:
         return ""
-    before, after = (passed / judged for passed, judged in counts)
-    if abs(after - before) < _NOTABLE_CHANGE:
-        return ""
-    suspect = watch.suspect(since=periods[-1].first_day * DAY)
-    return f"The share of rows that pass went from {before:.0%} to {after:.0%}. {suspect}"
+    suspect = watch.suspect(since=max(periods[-1].first_day * DAY, watch.rate_moved_at))
+    return f"The share of rows that pass went from {change[0]:.0%} to {change[1]:.0%}. {suspect}"

@@ -54,8 +54,8 @@ class _Rule:
         return [candidate, *filter(self.pattern.fullmatch, cuts)]
 
 
-# Only ASCII letters bound a number: Chinese and Japanese put no space before one.
-_BEFORE, _AFTER = r"(?<![0-9A-Za-z])", r"(?![0-9A-Za-z])"
+# Only ASCII letters bound a number: Chinese and Japanese put no space before one. JSON's \n is no letter.
+_BEFORE, _AFTER = r"(?<![0-9]|(?<!\\)[A-Za-z])", r"(?![0-9A-Za-z])"
 _PHONES = (
     r"\+\d(?:[ .-]?\(?\d\)?){7,14}",
     r"(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from calibrant.core.hashing import digest
 from calibrant.core.live import DAY, Live, day_of
 from calibrant.core.lock import Evidence
+from calibrant.stats.rates import wilson_interval
 from calibrant.stats.scale import Scale
 from calibrant.workspace.calibration.dues import Due, date_of
 
@@ -20,6 +21,10 @@ MIN_TRAFFIC_ROWS = 50
 SENTINEL_DRAWS = 3
 MIN_SENTINELS = 10
 """With fewer, no change could be told from chance."""
+_NOTABLE_CHANGE = 0.05
+
+Verdicts = tuple[int, int]
+"""The rows that passed, and those that failed."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,8 @@ class Watch:
     sentinels_tried: int | None = None
     """The first day of the window in which the sentinels were last judged."""
     sentinels_steady_at: float | None = None
+    rate_moved_at: float = 0.0
+    """When a notable change in the pass rate was last noticed."""
 
     def stored(self) -> dict[str, Any]:
         return vars(self) | {"dues": [vars(due) for due in self.dues]}
@@ -96,6 +103,11 @@ class Watch:
             self.falls_due(Due("sentinels", now, detail))
         elif drift.rows >= MIN_SENTINELS:
             self.sentinels_steady_at = now
+
+    def see_verdicts(self, before: Verdicts, current: Verdicts, live: Live, now: float) -> None:
+        """When the pass rate moves, the sentinels are judged once more in this window, to tell whose doing it is."""
+        if self.rate_moved_at < live.window_start(day_of(now)) * DAY and notable_change(before, current):
+            self.rate_moved_at, self.sentinels_tried = now, None
 
     def see_traffic(self, features: Mapping[str, "Feature"], now: float) -> None:
         """Take in a window that has ended."""
@@ -136,6 +148,15 @@ class Watch:
             checked = date_of(self.sentinels_steady_at)
             return f"The judge's sentinel rows were steady on {checked}, so it seems that the application moved."
         return "With no sentinel check since, it could be the judge or the application."
+
+
+def notable_change(before: Verdicts, after: Verdicts) -> tuple[float, float] | None:
+    """Both pass rates, if they differ beyond noise. Rows in error are left out: an outage is neither side's doing."""
+    (low, high), (later_low, later_high) = (wilson_interval(each[0], sum(each)) for each in (before, after))
+    if low <= later_high and later_low <= high:
+        return None
+    rates = before[0] / sum(before), after[0] / sum(after)
+    return rates if abs(rates[1] - rates[0]) >= _NOTABLE_CHANGE else None
 
 
 def pick_for_labelling(candidates: Mapping[str, str], totals: Mapping[str, int], size: int) -> dict[str, float]:

@@ -1,19 +1,20 @@
 """Looking after a monitor every few seconds: closing windows, and showing each watch what was seen."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from calibrant.core.errors import BudgetReachedError, RunStoppedError, UsageError
 from calibrant.core.live import day_of
-from calibrant.store.events import Days
+from calibrant.store.events import Days, Tally
 from calibrant.workspace.calibration.evidence import Standing, change_since_calibration, standing_of
 from calibrant.workspace.monitoring.live_labels import draw_for_labelling, labelled_windows
 from calibrant.workspace.monitoring.monitor import WatchedMetric
 from calibrant.workspace.monitoring.sentinels import check_sentinels
 from calibrant.workspace.monitoring.shift import LEASE_SECONDS, Shift, heartbeat
 from calibrant.workspace.monitoring.traffic import traffic_features
-from calibrant.workspace.monitoring.triggers import TRAFFIC_ROWS, Watch
+from calibrant.workspace.monitoring.triggers import TRAFFIC_ROWS, Verdicts, Watch
 from calibrant.workspace.monitoring.webhooks import announce_changes
 
 EVERY_SECONDS = 3
@@ -100,6 +101,7 @@ class _Upkeep:
         shift = self._shift
         if not (each.standing.evidence and each.metric.judge and self._monitor.live.sentinels):
             return
+        each.watch.see_verdicts(*self._latest_verdicts(each.metric), self._monitor.live, shift.clock())
         paused = self._left.setdefault("sentinels_paused", {})
         if shift.clock() < paused.get(each.metric.key, 0):
             return
@@ -115,6 +117,16 @@ class _Upkeep:
             paused[each.metric.key] = shift.clock() + _SENTINEL_RETRY_SECONDS
             self._store.monitors.note_problem(self._monitor.name, str(reason))
         shift.report_served()
+
+    def _latest_verdicts(self, metric: WatchedMetric) -> tuple[Verdicts, Verdicts]:
+        """Of the last window, and of this one."""
+        live = self._monitor.live
+        first = live.window_start(day_of(self._shift.clock()))
+        before, current = Counter[Tally](), Counter[Tally]()
+        for day, amounts in self._store.events.tallies(self._monitor.name, first - live.window_days).items():
+            (before if day < first else current).update(amounts)
+        passes, failures = (Tally(metric.key, metric.contract, status) for status in ("pass", "fail"))
+        return (before[passes], before[failures]), (current[passes], current[failures])
 
     def _review(self, each: _Watched) -> None:
         shift, monitor, metric, watch = self._shift, self._monitor, each.metric, each.watch
