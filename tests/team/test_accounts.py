@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from argon2 import PasswordHasher, profiles
 from fastapi.testclient import TestClient
 from sqlalchemy import select
 
@@ -12,10 +13,12 @@ from calibrant.core.case import Case
 from calibrant.core.labels import CorpusRow
 from calibrant.store.schema import team as tables
 from calibrant.web.app import create_app
+from calibrant.workspace import accounts
 from calibrant.workspace.workspace import Workspace
 from support.postgres import free_port
 
 PASSWORD = "four unrelated words here"
+HASHER, REAL_HASHER = "calibrant.workspace.accounts._hasher", accounts._hasher
 BOTH_DATABASES = pytest.mark.parametrize("site", ["sqlite", "postgresql"], indirect=True)
 
 
@@ -51,6 +54,7 @@ class Site:
 
 @pytest.fixture
 def site(project, monkeypatch, request):
+    monkeypatch.setattr(HASHER, PasswordHasher.from_parameters(profiles.CHEAPEST))
     if getattr(request, "param", "") == "postgresql":
         monkeypatch.setenv("CALIBRANT_DATABASE_URL", request.getfixturevalue("database_url"))
     with closing(Workspace.find()) as workspace:
@@ -60,7 +64,8 @@ def site(project, monkeypatch, request):
 
 
 @BOTH_DATABASES
-def test_the_store_holds_no_password_cookie_or_token(site):
+def test_the_store_holds_no_password_cookie_or_token(site, monkeypatch):
+    monkeypatch.setattr(HASHER, REAL_HASHER)  # Signing in replaces the fixture's weak hash.
     browser = site.signed_in("ROOT ")
     made = browser.post("/account/tokens", data={"name": "<b>CI</b>", "kind": "api"})
     [token] = re.findall(r"calibrant_api_[\w-]+", made.text)
@@ -71,7 +76,7 @@ def test_the_store_holds_no_password_cookie_or_token(site):
         stored = str(
             [connection.execute(select(each)).all() for each in (tables.users, tables.sign_ins, tables.tokens)]
         )
-    assert "$argon2id$" in stored
+    assert "$argon2id$v=19$m=65536," in stored
     assert [secret for secret in (PASSWORD, token, *browser.cookies.values()) if secret in stored] == []
 
 
@@ -103,11 +108,7 @@ def test_guesses_are_throttled_even_when_sent_at_once(site):
     assert site.sign_in("root").status_code == 303
 
 
-def test_many_addresses_and_many_names_are_throttled_too(site, monkeypatch):
-    from argon2 import PasswordHasher, profiles
-
-    monkeypatch.setattr("calibrant.workspace.accounts._hasher", PasswordHasher.from_parameters(profiles.CHEAPEST))
-    site.command("users", "password", "root")
+def test_many_addresses_and_many_names_are_throttled_too(site):
     assert [site.sign_in("root", "guess", f"127.0.1.{n}").status_code for n in range(26)] == [401] * 25 + [429]
     site.command("users", "password", "root")
     assert site.sign_in("root").status_code == 303, "A new password lifts the throttle."

@@ -4,11 +4,15 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
+from aiohttp import web
 
 from calibrant.workspace import jobs, queueing
+from calibrant.workspace.monitoring.ingest import ingest
 from calibrant.workspace.workspace import Workspace
+from support.monitors import Watched
 from support.project import JUDGE, rows
 from support.provider import Fails, refused
+from support.servers import LoopbackServer
 
 RUN = ("run", "tone", "--data", "rows.jsonl", "--json")
 
@@ -173,3 +177,33 @@ def test_workers_need_postgresql(project, command):
     ran = project.run(*command)
     assert (ran.status, "CALIBRANT_DATABASE_URL" in ran.err) == (2, True)
     assert not (project.root / ".calibrant").exists()
+
+
+def test_workers_score_monitors_and_their_calls_count_against_the_runs_limit(project, pair, provider):
+    project.write("calibrant.yaml", {"judge": {"model": JUDGE, "requests_per_minute": 3600}})
+    prepare(project, 50)
+    arrivals = []
+    provider.script = lambda seen: arrivals.append(time.monotonic())
+    watched = Watched(project, pair.url).define(sentinels=0)
+    with closing(watched.workspace):
+        run = submit(project, "rows.jsonl")
+        ingest(watched.workspace, watched.monitor, rows(*(f"Live \x00 \ud83d {n}" for n in range(50))))
+        pair.until(lambda: watched.figures["scored"] == 50 and watched.workspace.store.runs.get(run).state == "done")
+    assert len(arrivals) == 100
+    assert arrivals[99] - arrivals[10] >= 0.85 * 89 / 60
+
+
+def test_workers_fetch_each_output_once_through_a_connector(project, pair):
+    asked = []
+
+    async def application(request):
+        asked.append((await request.json())["message"])
+        return web.json_response({"reply": f"{project.root.name} {asked[-1]}"})
+
+    with closing(LoopbackServer(application)) as server:
+        bot = {"url": server.url, "body": {"message": "{{input}}"}, "outputs": {"actual_output": "reply"}}
+        project.write("calibrant.yaml", {"judge": JUDGE, "connectors": {"bot": bot}})
+        prepare(project, 50)
+        project.write("plans/fetched.yaml", {"data": "rows.jsonl", "connector": "bot", "metrics": ["tone"]})
+        assert project.run("run", "fetched", "--queue", "--json").metric["passed"] == 50
+    assert sorted(asked) == sorted(f"Question {n}" for n in range(1, 51))
