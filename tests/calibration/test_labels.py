@@ -21,8 +21,10 @@ def stored(study):
         ("l.csv", "id,annotator,label\nr1,a,Pass\nr1,b,NO\nr2,a, yes \nr2,b,\n"),
         (
             "l.csv",
-            "Labels, round 1\n\nID;Dimension;Annotator;Label\nr1;tone;a;TRUE\nr1;tone;b;n\nr1;other;b;5\n;;;\nr2;Tone;A;y\n",
+            "Labels, round 1\n\nID;Dimension;Annotator;Label\n"
+            "r1;tone;a;TRUE\nr1;tone;b;n\nr1;other;b;5\n;;;\nr2;Tone;A;y\n",
         ),
+        ("l.csv", "id,dimension,a,b\nr1,Qualité,pass,fail\nr2,qualite\u0301.,pass,\n"),
         ("l.csv", "id,a,b,topic,notes\nr1,pass,Fail,common,fine\nr2,PASS,n/a,common,\n"),
         ("l.csv", "id,order_id,Label (a),b_label\nr1,3,pass,fail\nr2,4,pass,\n"),
         ("l.jsonl", [{"id": "r1", "labels": {"a": True, "b": False}}, {"id": "r2", "labels": {"a": "pass"}}]),

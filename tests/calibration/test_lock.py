@@ -68,6 +68,12 @@ def test_another_served_model_fails_the_run_and_cannot_be_locked_on_old_evidence
     assert (pinned.run("lock").status, pinned.run(*RUN).status) == (0, 0)
 
 
+def test_a_band_does_not_pass_to_another_served_model_in_an_unlocked_run(pinned, provider):
+    provider.served = "gpt-6-luna-next"
+    ran = pinned.run("run", "p", "--fresh", "--json")
+    assert (ran.status, ran.metric["band"], ran.metric["corrected"]) == (1, "none", None)
+
+
 def test_a_locked_run_never_adapts(pinned, provider):
     provider.script = lambda seen: refused("logprobs", "Not supported.") if "logprobs" in seen.body else None
     ran = pinned.run(*RUN)

@@ -56,6 +56,7 @@ def read(data, metric=NAMES_ORDER, **options):
         ("a.tsv", table("\t")),
         ("a.jsonl", "\ufeff" + "\r\n\r\n".join(map(json.dumps, CLEAN))),
         ("a.json", json.dumps(CLEAN, indent=2)),
+        ("a.jsonl", json.dumps(CLEAN, indent=2)),
         ("a.json", json.dumps({"version": 1, "rows": CLEAN})),
         ("a.json", "\n".join(map(json.dumps, CLEAN))),
         (

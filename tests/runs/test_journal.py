@@ -136,7 +136,7 @@ def test_starting_up_loads_nothing_heavy(program):
 def test_only_the_judge_is_contacted(project, provider):
     program = (
         "import sys; from calibrant.cli import main\n"
-        "sys.addaudithook(lambda event, values: event == 'socket.connect' and print('to', values[1], file=sys.stderr))\n"
+        "sys.addaudithook(lambda event, args: event == 'socket.connect' and print('to', args[1], file=sys.stderr))\n"
         f"main({list(RUN)})"
     )
     heard = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr

@@ -27,8 +27,10 @@ _NUMBERS = {"fail": 0, "pass": 1} | {verdict: number for number, verdict in enum
 def tidy_label(typed: str) -> str | None:
     """The label in its one spelling, or None if this is no label."""
     text = typed.strip().lower()
-    number = re.fullmatch(r"(-?\d{1,3})([.,]0{1,2})?", text)
-    return str(int(number[1])) if number else _SPELLINGS.get(text.rstrip("."))
+    if not re.fullmatch(r"[-+]?\d{1,3}([.,]\d*)?(e[-+]?0?\d)?", text):
+        return _SPELLINGS.get(text.rstrip("."))
+    number = float(text.replace(",", "."))
+    return str(int(number)) if number.is_integer() else None
 
 
 def label_number(label: str) -> int:

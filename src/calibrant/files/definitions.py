@@ -56,7 +56,7 @@ def read_document(path: Path) -> YamlDocument:
 def load_metric(path: Path, root: Path | None = None) -> Metric:
     """A metric without a `name` takes its file's."""
     document = read_document(path)
-    data = {"name": path.stem} | document.data if isinstance(document.data, dict) else document.data
+    data = {"name": path.stem} | _without_blanks(document.data) if isinstance(document.data, dict) else document.data
     beside = path.resolve().parent
     root = root or find_root(beside) or (beside.parent if beside.name == "metrics" else beside)
     metric: Metric = validate(AnyMetric, data, root, document)

@@ -107,7 +107,7 @@ def _label_columns(records: Sequence[Record], data_columns: Collection[str]) -> 
 
 def pick_dimension(found: Collection[str], wanted: str | None, source: str) -> str:
     """The file's spelling of the dimension to use. A file with one dimension, or none, needs no choice."""
-    named = sorted(set(found) - {""})
+    named = sorted({fold(name): name for name in sorted(found) if name}.values())
     if not named or (wanted is None and len(named) == 1):
         return next(iter(named), "")
     if wanted is None:

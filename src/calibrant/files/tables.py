@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -17,6 +18,9 @@ from calibrant.files.text import reading, shown
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson")
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
+_SNIFFED_CHARACTERS = 100_000
+_A_LIST = re.compile(r"\s*\[\s*\{")
+_TWO_OBJECTS = re.compile(r"\s*+\{[^\n]*+\s*+\{")
 _ENCODING_REMEDY = "Save it as UTF-8, or name its encoding, as in `--encoding cp1252` or `--encoding utf-16`."
 
 Record = tuple[str, dict[str, Any]]
@@ -27,7 +31,7 @@ Cells = tuple[str, list[str]]
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """`Actual Output`, `actual-output` and `actualOutput` name the same column."""
-    return re.sub(r"[\s_\-\ufeff]+", "", name).casefold()
+    return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", name)).rstrip(".:").casefold()
 
 
 @dataclass(frozen=True)
@@ -76,10 +80,12 @@ def read_records(
         yield from _workbook(path, columns, sheet)
         return
     with reading(path, encoding, remedy=_ENCODING_REMEDY) as file:
-        if suffix == ".json":
-            yield from named_records(_json_items(file, source), columns, source)
-        elif suffix in (".jsonl", ".ndjson"):
-            yield from named_records(_json_lines(file, source), columns, source)
+        if suffix in (".json", ".jsonl", ".ndjson"):
+            # People give either form either name, so the first characters decide.
+            start = file.read(_SNIFFED_CHARACTERS)
+            file.seek(0)
+            is_one_value = _A_LIST.match(start) if suffix != ".json" else not _TWO_OBJECTS.match(start)
+            yield from named_records((_json_items if is_one_value else _json_lines)(file, source), columns, source)
         else:
             yield from _delimited(file, columns, source)
 
@@ -129,8 +135,10 @@ def _parse_json(text: str, source: str, first_line: int) -> Any:
         return _decode_json(text)
     except json.JSONDecodeError as error:
         line = first_line + text.rstrip().count("\n", 0, error.pos)
+        near = text[max(0, error.pos - 15) : error.pos + 15].strip()
         raise UsageError(
-            f"{source}, line {line}: this is not valid JSON ({error.msg}, column {error.colno})."
+            f"{source}, line {line}: this is not valid JSON ({error.msg}, near {near!r}). "
+            "JSON allows no comments, code fences or trailing commas."
         ) from None
     except (RecursionError, ValueError):
         raise UsageError(f"{source}, line {first_line}: a value is nested too deeply, or a number too long.") from None
@@ -146,10 +154,6 @@ def _json_items(file: TextIO, source: str) -> Iterator[tuple[str, Any]]:
     text = file.read(MAX_JSON_FILE_BYTES + 1)
     if len(text) > MAX_JSON_FILE_BYTES:
         raise UsageError(f"{source} is over {MAX_JSON_FILE_BYTES:,} characters. Save it as JSONL, which streams.")
-    if re.match(r"\s*\{.*\}\s*\n\{", text):
-        file.seek(0)
-        yield from _json_lines(file, source)
-        return
     items = _parse_json(text, source, 1)
     if isinstance(items, dict):
         lists = [value for value in items.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
@@ -212,7 +216,10 @@ def _under_header(rows: Iterator[Cells], columns: Columns, source: str, remedy: 
         if not "".join(cells).strip() or cells == header:
             continue
         if len(cells) < needed or "".join(cells[width:]).strip():
-            raise UsageError(f"{source}, {place}: the row has {len(cells)} cells, but the header has {width}.{remedy}")
+            raise UsageError(
+                f"{source}, {place}: the row has {len(cells)} cells, but the header has {width}. "
+                f"It starts with {cells[0][:30]!r}.{remedy}"
+            )
         cells += [""] * (width - len(cells))
         yield place, {name: cell for name, cell in zip(names, cells, strict=False) if name}
 

@@ -66,6 +66,10 @@ class YamlDocument:
         text = self._lines[line]
         if re.match(r" *\t", text):
             return "Indent with spaces, not tabs."
+        if text.startswith("```"):
+            return "Remove the code fence around it."
+        if any("\xa0" in each for each in self._lines[max(0, line - 1) : line + 1]):
+            return "This line or the one above holds a no-break space. Type an ordinary one."
         if "\\" in text and '"' in text:
             return "Use single quotes around text that holds a backslash."
         if "{{" in text or re.search(r": .*: ", text):

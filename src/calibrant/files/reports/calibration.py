@@ -98,6 +98,7 @@ class JudgeReport:
             "n": figures.n,
             **{name: getattr(getattr(figures, name), "value", None) for name in kappas},
             "interval": figures.kappa.interval,
+            "interval_fitted": figures.kappa_fitted.interval,
             "lower_bound": figures.kappa.lower_bound,
             "band": figures.band,
             "why": figures.why,

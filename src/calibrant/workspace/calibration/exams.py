@@ -109,7 +109,7 @@ def recorded_scores(
         if strays := [(score, where) for score, where in scores.values() if not low - _SLACK <= score <= high + _SLACK]:
             problem = f"{strays[0][1]}: the score {strays[0][0]:g} is outside {low:g} to {high:g}"
             if len(strays) > _MOST_STRAYS * len(scores):
-                raise UsageError(f"{problem}. Give the scores' range with `--score-range LO HI`.")
+                raise UsageError(f"{problem}. Give the labels' `--scale LO HI`, or the scores' `--score-range`.")
             notices.warning(
                 "%s. %d such scores count as the nearest end; blank them if they mark errors.", problem, len(strays)
             )

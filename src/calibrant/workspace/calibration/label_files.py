@@ -65,7 +65,7 @@ def corpus_from_file(
         version = mark.rubric_version or (metric.rubric_version if metric else "")
         label = Label(
             row.key,
-            spellings.setdefault(name.casefold(), name),
+            spellings.setdefault(fold(name), name),
             mark.value,
             criterion,
             version,
@@ -134,13 +134,13 @@ def _of_one_dimension(
 ) -> list[tuple[Mark, str]]:
     """The marks that are about this metric, each with its criterion's text, or nothing for the whole."""
     by_name = {
-        fold(name).rstrip("."): text
+        fold(name): text
         for number, text in enumerate(criteria, 1)
         for name in (text, str(number), f"criterion {number}", f"c{number}")
     }
 
     def criterion_named(name: str) -> str | None:
-        return by_name.get(fold(name).rstrip("."))
+        return by_name.get(fold(name))
 
     dimensions = {mark.dimension for mark in marks if not criterion_named(mark.dimension)}
     own = next((name for name in dimensions if fold(name) in {"overall", *map(fold, own_names)}), None)

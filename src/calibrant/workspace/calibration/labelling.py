@@ -14,6 +14,7 @@ from calibrant.core.metric import Metric
 from calibrant.core.result import Result
 from calibrant.files.datasets import Reading, read_dataset
 from calibrant.files.labels import ABOUT_LABELS, write_sheet
+from calibrant.files.tables import fold
 from calibrant.stats.sampling import stratified_sample
 from calibrant.workspace.calibration.corpus import Corpus
 from calibrant.workspace.calibration.label_files import corpus_from_file
@@ -96,10 +97,8 @@ def import_labels(
     """Store a file's labels, all or none. Importing the same file again changes nothing."""
     store = workspace.store.labels
     held = {label.slot: label for label in store.labels(key)}
-    spellings = {label.annotator.casefold(): label.annotator for label in held.values()}
-    given = [
-        replace(each, annotator=spellings.get(each.annotator.casefold(), each.annotator)) for each in corpus.labels
-    ]
+    spellings = {fold(label.annotator): label.annotator for label in held.values()}
+    given = [replace(each, annotator=spellings.get(fold(each.annotator), each.annotator)) for each in corpus.labels]
 
     def is_held(label: Label) -> bool:
         return label.slot in held and label_number(held[label.slot].value) == label_number(label.value)
