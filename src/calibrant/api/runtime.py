@@ -60,7 +60,7 @@ class Runtime:
     def channels(self, workspace: Workspace) -> Channels:
         """Clients and rate limits are kept until a key or an address changes."""
         settings = tuple((name, os.environ[name]) for name in os.environ if name.endswith(_PROVIDER_VARIABLES))
-        key = (workspace.root, settings)
+        key = (workspace if workspace.is_initialised else None, settings)
         if key not in self._channels:
             self._channels[key] = Channels(workspace.store.replies if workspace.is_initialised else None)
         return self._channels[key]

@@ -1,5 +1,6 @@
 """The command line: parse, call a use case, display. Commands import what they need when they run."""
 
+import gc
 import logging
 import sys
 
@@ -48,6 +49,8 @@ class _NoticeHandler(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Imports and rows allocate much and form few cycles, so the default collects far too often.
+    gc.set_threshold(20_000)
     handler = _NoticeHandler()
     notices.addHandler(handler)
     notices.setLevel(logging.INFO)

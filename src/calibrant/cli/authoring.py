@@ -15,7 +15,7 @@ commands.add_typer(metrics, name="metrics")
 @commands.command()
 def lint(
     targets: Annotated[
-        list[str] | None, typer.Argument(metavar="[PLAN|METRIC]...", help="By default, every preset and plan.")
+        list[str] | None, typer.Argument(metavar="PLAN|METRIC...", help="By default, every preset and plan.")
     ] = None,
     data: shared.Data = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on warnings too.")] = False,
@@ -57,7 +57,7 @@ def lint(
 
 @commands.command()
 def test(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[METRIC]...", help="By default, every preset.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="METRIC...", help="By default, every preset.")] = None,
     judge: shared.Judge = None,
     as_json: shared.Json = False,
 ) -> None:

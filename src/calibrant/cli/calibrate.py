@@ -28,7 +28,7 @@ ReportOut = Annotated[
 
 @commands.command()
 def calibrate(
-    name: Annotated[str | None, typer.Argument(metavar="[METRIC]", help="Not needed with --scores.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="METRIC", help="Not needed with --scores.")] = None,
     data: shared.Data = None,
     labels: Labels = None,
     dimension: shared.Dimension = None,
@@ -164,7 +164,7 @@ def _present(report: "CalibrationReport", out: list[Path] | None, as_json: bool)
 @commands.command()
 def lock(
     targets: Annotated[
-        list[str] | None, typer.Argument(metavar="[PLAN|METRIC]...", help="By default, every plan and preset.")
+        list[str] | None, typer.Argument(metavar="PLAN|METRIC...", help="By default, every plan and preset.")
     ] = None,
     judge: shared.Judge = None,
 ) -> None:

@@ -15,19 +15,23 @@ commands = typer.Typer()
 
 
 @commands.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path()) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path(),
+    tutorial: Annotated[bool, typer.Option("--tutorial", help="Add the tutorial's rows and labels.")] = False,
+) -> None:
     """Write an empty workspace."""
     from calibrant.cli.terminal import say
     from calibrant.workspace.scaffold import write_workspace
 
-    written = write_workspace(folder, "empty")
+    written = write_workspace(folder, "medical" if tutorial else "empty")
     say(f"{'Wrote a workspace in' if written else 'There is already a workspace in'} {folder.resolve()}.")
-    say('Next: write metrics/NAME.yaml, or let `calibrant draft "one sentence" --judge JUDGE` start one.')
+    if not tutorial:
+        say('Next: write metrics/NAME.yaml, or let `calibrant draft "one sentence" --judge JUDGE` start one.')
 
 
 @commands.command()
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path("calibrant-demo"),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path("calibrant-demo"),
     judge: shared.Judge = None,
     run: Annotated[bool, typer.Option(help="Run its plan too.")] = True,
 ) -> None:

@@ -116,9 +116,10 @@ class HostedModel(Model):
 
     async def _post_through(self, sdk: Any, path: str, request: Request) -> str:
         """Post with the `openai` or the `anthropic` SDK. Raw bytes spare their costly typed parsing."""
+        url = f"{str(self._client.base_url).rstrip('/')}{path}"  # Joining them in the SDK parses the URL twice more.
         started = time.monotonic()
         try:
-            body: bytes = await self._client.post(path, cast_to=bytes, content=json.dumps(request).encode())
+            body: bytes = await self._client.post(url, cast_to=bytes, content=json.dumps(request).encode())
         except sdk.APIStatusError as error:
             response = error.response
             raise self._failure(request, response.status_code, response.headers, response.text) from None

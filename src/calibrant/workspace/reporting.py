@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from calibrant.core.errors import UsageError, did_you_mean
+from calibrant.core.lock import Evidence
 from calibrant.core.plan import Gate
 from calibrant.core.result import Result
 from calibrant.core.summary import MetricSummary, Run
@@ -40,7 +41,7 @@ def report(workspace: Workspace, run: Run, *, baseline: Baseline | None = None, 
             MetricReport(
                 summary,
                 gate.metrics.get(summary.name, gate.min_pass_rate),
-                evidence.get(summary.contract),
+                _for_the_model_served(evidence.get(summary.contract), summary),
                 gate.require,
                 changes.get(summary.name),
                 {column: {value: parts[index] for value, parts in found.items()} for column, found in slices.items()},
@@ -48,6 +49,13 @@ def report(workspace: Workspace, run: Run, *, baseline: Baseline | None = None, 
             for index, summary in enumerate(run.summaries)
         ],
     )
+
+
+def _for_the_model_served(evidence: Evidence | None, summary: MetricSummary) -> Evidence | None:
+    """A band was earned by one model. It says nothing of another that answers to the same name."""
+    if evidence and evidence.served and (others := set(summary.spending.served_models) - set(evidence.served)):
+        return evidence.model_copy(update={"band": "none", "lapsed": f"the provider now serves {min(others)}"})
+    return evidence
 
 
 def is_abandoned(run: Run) -> bool:
