@@ -112,7 +112,8 @@ def waiting(bench: Bench, rows: int = 1000) -> Iterator[str]:
         measured = bench.tool(name, kind, rows)
         yield f"{name} {kind}: {measured.seconds:.1f} s, {measured.megabytes:.0f} MB"
     # It scores one row after another, so a tenth of the rows says as much.
-    yield f"eval-ai-library custom_eval: {bench.tool('eval-ai-library', 'custom_eval', rows // 10).seconds:.1f} s for {rows // 10} rows"
+    seconds = bench.tool("eval-ai-library", "custom_eval", rows // 10).seconds
+    yield f"eval-ai-library custom_eval: {seconds:.1f} s for {rows // 10} rows"
 
 
 def rate_limit(bench: Bench, rows: int = 2000) -> Iterator[str]:
@@ -133,8 +134,8 @@ def cpu(bench: Bench, few: int = 200, many: int = 3200) -> Iterator[str]:
 
 def throughput(bench: Bench) -> Iterator[str]:
     bench.judge.behave()
-    yield f"cached re-run: {30_000 / bench.ours('custom_eval', 30_000, runs=2).seconds:,.0f} rows a second at 30,000 rows"
-    yield f"checks only: {100_000 / bench.ours('checks', 100_000).seconds:,.0f} rows a second at 100,000 rows"
+    for title, kind, rows, runs in (("cached re-run", "custom_eval", 30_000, 2), ("checks only", "checks", 100_000, 1)):
+        yield f"{title}: {rows / bench.ours(kind, rows, runs=runs).seconds:,.0f} rows a second at {rows:,} rows"
 
 
 def memory(bench: Bench) -> Iterator[str]:
@@ -146,8 +147,9 @@ def memory(bench: Bench) -> Iterator[str]:
 
 def start_up(bench: Bench, repeats: int = 9) -> Iterator[str]:
     with scratch() as folder:
-        yield f"--help: {statistics.median(measure([CALIBRANT, '--help'], folder).seconds for _ in range(repeats)):.2f} s"
-    yield f"one row of checks, new store: {statistics.median(bench.ours('checks', 1).seconds for _ in range(repeats)):.2f} s"
+        helping = statistics.median(measure([CALIBRANT, "--help"], folder).seconds for _ in range(repeats))
+    checking = statistics.median(bench.ours("checks", 1).seconds for _ in range(repeats))
+    yield f"--help: {helping:.2f} s; one row of checks, in a new store: {checking:.2f} s"
 
 
 CASES: dict[str, Callable[[Bench], Iterator[str]]] = {

@@ -85,6 +85,7 @@ def measure(
     """Calibrant's exit status 1 only says that some rows failed their metric."""
     with (folder / "stdout").open("w+") as out, (folder / "stderr").open("w+") as err:
         variables = {**os.environ, **NO_TELEMETRY, **(environment or {})}
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)
         started = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), cwd=folder, env=variables, stdout=out, stderr=err)
         _, status, usage = os.wait4(process.pid, 0)
