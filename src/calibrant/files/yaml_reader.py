@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Self
 
 from ruamel.yaml import YAML
@@ -30,6 +31,15 @@ class _SpelledFloat(float):
         return self.spelling
 
 
+@lru_cache(maxsize=256)
+def _nodes(text: str) -> Node | None:
+    """Definitions are read afresh on each use, and parsing is most of that. Nothing changes these nodes."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_NESTING
+    root: Node | None = yaml.compose(text)
+    return root
+
+
 class YamlDocument:
     def __init__(self, text: str, source: str) -> None:
         self.source = source
@@ -50,10 +60,8 @@ class YamlDocument:
         return place, self._line_by_place.get(place, 1)
 
     def _compose(self, text: str) -> Node | None:
-        yaml = YAML(typ="safe", pure=True)
-        yaml.max_depth = MAX_NESTING
         try:
-            root: Node | None = yaml.compose(text)
+            root = _nodes(text)
         except MarkedYAMLError as error:
             marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark is not None]
             line = min(marks[0], len(self._lines) - 1)

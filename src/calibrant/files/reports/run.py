@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from calibrant.core.lock import BANDS, Band, Evidence, standing
@@ -36,7 +37,7 @@ class Change:
     passed_after: int = 0
     flips: list[Flip] = field(default_factory=list)
 
-    @property
+    @cached_property
     def worse(self) -> int:
         return sum(flip.after == "fail" for flip in self.flips)
 
@@ -44,7 +45,7 @@ class Change:
     def better(self) -> int:
         return len(self.flips) - self.worse
 
-    @property
+    @cached_property
     def p_value(self) -> float:
         return paired_change_p_value(self.better, self.worse)
 
