@@ -43,7 +43,8 @@ def first_reviews(data: Path, folder: Path) -> Iterator[str]:
         scored(folder, HERE / "rubrics/restaurant_reviews.yaml", all_rows(reviews)[:100]),
         human_labels(reviews),
     )
-    yield f"Spearman {spearmanr([humans[each['id']] for each in results], [each['score'] for each in results]).statistic:.3f}"
+    correlation = spearmanr([humans[each["id"]] for each in results], [each["score"] for each in results])
+    yield f"Spearman {correlation.statistic:.3f}"
 
 
 def reviews(data: Path, folder: Path) -> Iterator[str]:
@@ -53,7 +54,8 @@ def reviews(data: Path, folder: Path) -> Iterator[str]:
 
 def answers(data: Path, folder: Path) -> Iterator[str]:
     nq = data / "nq_answers"
-    yield f"local: {_kappas(calibrated(folder, nq, 400, HERE / 'rubrics/nq_answers.yaml', '--judge', 'local')['local'])}"
+    local = calibrated(folder, nq, 400, HERE / "rubrics/nq_answers.yaml", "--judge", "local")["local"]
+    yield f"local: {_kappas(local)}"
     yield f"recorded gpt-4: {_kappas(calibrated(folder, nq, 400, '--scores', nq / 'judges.csv')['gpt-4'])}"
 
 

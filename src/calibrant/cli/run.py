@@ -119,7 +119,8 @@ def work_on(workspace: "Workspace", prepared: "Prepared") -> "Run":
     queued = prepared.job.owner == "workers"
     started = queueing.submit(workspace, prepared) if queued else running.start(workspace, prepared)
     if started.done:
-        warn(f"Resuming run {started.id}: {started.done:,} of {started.size:,} rows are done. --fresh starts over.")
+        way_out = "" if prepared.job.fresh else " --fresh starts over."
+        warn(f"Resuming run {started.id}: {started.done:,} of {started.size:,} rows are done.{way_out}")
     with progress_bars() as add_bar:
         progress = add_bar(started.name, started.size)
         if queued:

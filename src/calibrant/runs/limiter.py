@@ -38,6 +38,7 @@ class Limiter:
         self._next_start = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._latency = self._best_latency = 0.0
+        self._quickest = 0.0
 
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
@@ -90,9 +91,10 @@ class Limiter:
                 self._next_start = max(self._next_start, now - _TIMER_SLACK) + max(
                     self._stated_gap, 1 / self._pace.rate
                 )
-                turn.set_result(self._pace.start(now, 1.5 * self._window / max(self._best_latency, 1e-3)))
+                turn.set_result(self._pace.start(now, 1.5 * self._window / max(self._quickest, 1e-3)))
 
     def _learn(self, seconds: float) -> None:
+        self._quickest = min(self._quickest or seconds, seconds)
         self._latency = 0.9 * self._latency + 0.1 * seconds if self._latency else seconds
         self._best_latency = min(self._best_latency or seconds, self._latency)
         if not self._adapts:
