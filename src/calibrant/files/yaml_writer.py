@@ -28,7 +28,9 @@ def edit_yaml(text: str, data: dict[str, Any]) -> str:
     untouched = _dump(yaml, tree)
     edited = _dump(yaml, _merge(tree, old, data))
     # An edit to a value that aliases share changes them all; only a rewrite can then hold the data.
-    return next((each for each in (_respelled(text, untouched, edited), edited) if _holds(each, data)), dump_yaml(data))
+    respelled = _respelled(text, untouched, edited)
+    drafts = (_recommented(text, respelled), respelled, edited)
+    return next((each for each in drafts if _holds(each, data)), dump_yaml(data))
 
 
 def _holds(text: str, data: Any) -> bool:
@@ -97,6 +99,29 @@ def _merge(tree: Any, old: Any, new: Any) -> Any:
                     tree.insert(start + step, _styled(new[new_start + step]))
         return tree
     return _styled(new)
+
+
+def _recommented(original: str, edited: str) -> str:
+    """Put each comment back above its line. The library ties it to the line before, and drops it with that one."""
+    (old, above), (new, _) = _without_comments(original), _without_comments(edited)
+    placed = [""] * len(new) + [above[-1]]
+    for _, start, end, new_start, new_end in reversed(SequenceMatcher(None, old, new, autojunk=False).get_opcodes()):
+        for step in reversed(range(end - start)):
+            place = min(new_start + step, new_end)
+            placed[place] = above[start + step] + placed[place]
+    return "".join(comments + line for comments, line in zip(placed, [*new, ""], strict=True))
+
+
+def _without_comments(text: str) -> tuple[list[str], list[str]]:
+    """The other lines; and the comments and blank lines above each of them, then those at the end."""
+    lines, above = [], [""]
+    for line in text.removesuffix("\n").split("\n"):
+        if line.lstrip()[:1] in ("", "#"):
+            above[-1] += f"{line}\n"
+        else:
+            lines.append(f"{line}\n")
+            above.append("")
+    return lines, above
 
 
 def _respelled(original: str, untouched: str, edited: str) -> str:

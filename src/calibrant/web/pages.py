@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -52,11 +52,12 @@ Calibrations = Annotated[CalibrationTasks, Depends(_calibrations)]
 
 
 def render(request: Request, template: str, /, *, status_code: int = 200, **values: Any) -> HTMLResponse:
-    """A page or a fragment. Templates also see `request`, `visitor` and `workspace_name`."""
+    """A page or a fragment. Templates also see `request`, `visitor`, `workspace_name` and `title_of(run)`."""
     shared = {
         "request": request,
         "visitor": visitor_of(request),
         "workspace_name": request.app.state.workspace.root.name,
+        "title_of": partial(browsing.title, request.app.state.workspace),
     }
     return HTMLResponse(well_formed(templates().get_template(template).render(shared | values)), status_code)
 
@@ -92,6 +93,7 @@ def templates() -> Environment:
     pages = environment(PackageLoader(__package__))
     pages.auto_reload = False
     pages.globals |= {"url": url, "forms": metric_fields, "plan_forms": plan, "was_left": browsing.was_left}
+    pages.globals["is_calibration"] = browsing.is_calibration
     pages.filters |= {"advice": for_the_browser, "fold": fold, "filled": _filled}
     pages.filters |= {"ago": _ago, "moment": _moment, "thousands": "{:,}".format}
     return pages

@@ -11,13 +11,24 @@ from dataclasses import replace
 from calibrant.core.errors import UsageError
 from calibrant.core.summary import Run
 from calibrant.runs.job import Job
-from calibrant.workspace import browsing, queueing, running
+from calibrant.workspace import browsing, queueing, reporting, running
 from calibrant.workspace.jobs import Prepared
 from calibrant.workspace.workspace import Workspace
 
 OWNER = "server"
 RUNS_AT_ONCE = 4
 _CRASHED = "Its process ended unexpectedly; the server's output says why. Resume it to go on."
+
+
+def stop(workspace: Workspace, run_id: str, reason: str) -> None:
+    """Close a run that nobody works on any more, with the figures of the rows that it did score."""
+    runs = workspace.store.runs
+    if browsing.is_active(run := runs.get(run_id)):
+        summaries = reporting.report(workspace, run).run.summaries
+        spending = workspace.store.replies.spending(run_id)
+        runs.close(
+            run_id, [replace(each, spending=spending.get(each.name, each.spending)) for each in summaries], reason
+        )
 
 
 class BackgroundRuns:
@@ -31,7 +42,11 @@ class BackgroundRuns:
         self._lock = threading.RLock()
 
     def start(self, prepared: Prepared) -> Run:
-        run = running.start(self._workspace, replace(prepared, job=replace(prepared.job, owner=self._owner)))
+        """The same job, asked for again while it is going, gives the run that is under way."""
+        job = replace(prepared.job, owner=self._owner)
+        run = self._workspace.store.runs.latest_with(job.fingerprint(prepared.dataset.digest))
+        if run is None or not browsing.is_active(run):
+            run = running.start(self._workspace, replace(prepared, job=job))
         self._work_on(run)
         return run
 
@@ -53,7 +68,7 @@ class BackgroundRuns:
         with self._lock:
             was_waiting = run.id in self._turns and self._turns[run.id].cancel()
         if was_waiting:
-            self._stop(run.id, "It was cancelled.")
+            stop(self._workspace, run.id, "It was cancelled.")
 
     def resume_interrupted(self) -> None:
         """Take up what an earlier server left unfinished."""
@@ -87,9 +102,9 @@ class BackgroundRuns:
                 if self._closed:
                     return
                 if status != 0:
-                    self._stop(run_id, _CRASHED)
+                    stop(self._workspace, run_id, _CRASHED)
                 # A run can be resumed between its stop and the end of its process.
-                if self._workspace.store.runs.get(run_id).state not in ("running", "cancelling"):
+                if not browsing.is_active(self._workspace.store.runs.get(run_id)):
                     self._turns.pop(run_id, None)
                     return
 
@@ -110,11 +125,6 @@ class BackgroundRuns:
         with self._lock:
             self._processes.discard(process)
         return status
-
-    def _stop(self, run_id: str, reason: str) -> None:
-        runs = self._workspace.store.runs
-        if (run := runs.get(run_id)).state in ("running", "cancelling"):
-            runs.close(run_id, run.summaries, reason)
 
     def _has_outputs(self, run: Run) -> bool:
         unscored = self._workspace.store.runs.pending(run.id, range(run.size))

@@ -11,12 +11,26 @@ from calibrant.core.summary import Run
 from calibrant.files.reports.run import Change, RunReport
 from calibrant.store.runs import ResultFilter
 from calibrant.workspace import reporting
-from calibrant.workspace.connectors import masked
+from calibrant.workspace.connectors import masked, without_credentials
 from calibrant.workspace.workspace import Workspace
 
 
 def is_active(run: Run) -> bool:
     return run.state in ("running", "cancelling")
+
+
+def is_calibration(run: Run) -> bool:
+    """A judge's pass over labelled rows. Many of those are meant to fail, so its gate means nothing."""
+    return bool(run.definition["source"] == "the labelled rows")
+
+
+def title(workspace: Workspace, run: Run) -> str:
+    """The name of the run's plan as people wrote it, while the plan exists."""
+    try:
+        path = workspace.plans.get(run.name)
+        return (path and workspace.load_plan(path).name) or run.name
+    except UsageError:
+        return run.name
 
 
 def was_left(run: Run) -> bool:
@@ -45,7 +59,9 @@ def row_in_full(workspace: Workspace, run: Run, wanted: ResultFilter) -> tuple[i
 
 
 def _safe(call: Call) -> Call:
-    return replace(call, request=masked(dict(call.request))) if "url" in call.request else call
+    if "url" not in call.request:
+        return call
+    return replace(call, request=masked(dict(call.request)), reply=without_credentials(call.reply, call.request))
 
 
 def changes(workspace: Workspace, before: Run, after: Run) -> list[Change]:

@@ -15,7 +15,7 @@ from calibrant.core.plan import Connector, Settings
 from calibrant.files import layout
 from calibrant.files.definitions import validate
 from calibrant.runs.applications import HttpApplication
-from calibrant.runs.secrets import PREFIX
+from calibrant.runs.secrets import PREFIX, Secrets
 from calibrant.workspace import editing
 from calibrant.workspace.workspace import Workspace
 
@@ -56,6 +56,8 @@ def checked_connector(workspace: Workspace, name: str, data: Mapping[str, Any]) 
     held = workspace.settings.connectors
     origin = _origin(connector.url)
     for secret in _secrets_of(connector):
+        if not secret.startswith(PREFIX):
+            Secrets(f"${{{secret}}}", f"The connector '{name}'")  # It refuses the name, and says why.
         variable = secret.replace(PREFIX, ORIGIN_PREFIX, 1)
         trusted = [each.url for each in held.values() if secret in _secrets_of(each)]
         if origin not in map(_origin, (*trusted, *os.environ.get(variable, "").split())):
@@ -100,10 +102,10 @@ async def try_connector(name: str, connector: Connector, case: Case) -> TestCall
     try:
         reply = await application.call(case)
     except (RowError, RunStoppedError) as error:
-        return TestCall(problem=_without_credentials(str(error), connector))
+        return TestCall(problem=without_credentials(str(error), connector.written()))
     finally:
         await application.close()
-    reply = _without_credentials(reply, connector)
+    reply = without_credentials(reply, connector.written())
     text, paths = json.dumps(reply, indent=2, ensure_ascii=False), tuple(_paths(reply, "")[:_MOST_PATHS])
     try:
         return TestCall(text, application.fields(reply), paths)
@@ -124,7 +126,7 @@ def _origin(url: str) -> str:
 
 
 def _secrets_of(connector: Connector) -> list[str]:
-    return re.findall(rf"\$\{{({PREFIX}[^{{}}]*)\}}", json.dumps([connector.url, connector.headers, connector.body]))
+    return re.findall(r"\$\{([^{}]*)\}", json.dumps([connector.url, connector.headers, connector.body]))
 
 
 def _credentials(value: Any, key: str = "") -> set[tuple[str, str]]:
@@ -138,10 +140,10 @@ def _credentials(value: Any, key: str = "") -> set[tuple[str, str]]:
     return {(key, match[0].removeprefix(match[1])) for match in _IN_URL.finditer(value)} or {(key, value)}
 
 
-def _without_credentials(reply: Any, connector: Connector) -> Any:
+def without_credentials(reply: Any, request: Mapping[str, Any]) -> Any:
     """An application may echo what it was sent."""
     text = json.dumps(reply)
-    for _, credential in _credentials(connector.written()):
+    for _, credential in _credentials(request):
         if len(token := credential.rpartition(" ")[2]) >= 6:
             text = text.replace(json.dumps(token)[1:-1], MASK)
     return json.loads(text)

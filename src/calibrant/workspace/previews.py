@@ -17,6 +17,7 @@ from calibrant.runs.job import Job
 from calibrant.scoring import lint
 from calibrant.store.runs import ResultFilter
 from calibrant.workspace.authoring import score_cases
+from calibrant.workspace.browsing import is_calibration
 from calibrant.workspace.catalogue import ListedMetric, ListedPlan
 from calibrant.workspace.workspace import Workspace
 
@@ -96,7 +97,7 @@ def runs_of(workspace: Workspace, key: str) -> list[tuple[Run, int]]:
     return [
         (run, index)
         for run in workspace.store.runs.recent(_RUNS_SEARCHED)
-        if run.definition["source"] != "the labelled rows"
+        if not is_calibration(run)
         for index, each in enumerate(run.definition["metrics"])
         if (each["preset"] or each["definition"]["name"]) == key and run.summaries[index].scored
     ]

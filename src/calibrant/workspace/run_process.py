@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from calibrant.core.errors import CalibrantError
-from calibrant.workspace import running
+from calibrant.workspace import background, running
 from calibrant.workspace.workspace import Workspace
 
 
@@ -29,7 +29,7 @@ def main() -> None:
         try:
             asyncio.run(running.execute(workspace, run))
         except CalibrantError as error:
-            workspace.store.runs.close(run_id, run.summaries, str(error))
+            background.stop(workspace, run_id, str(error))
 
 
 if __name__ == "__main__":

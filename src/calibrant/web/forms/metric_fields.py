@@ -39,7 +39,7 @@ METRIC = by_key(
     Field("name", "Name", placeholder="Such as Brand tone"),
     Field("description", "Description", "prose", "Shown as a tooltip in the plan wizard."),
     Field("base", "Base", "choice", options=BASES, initial="custom_eval"),
-    Field("threshold", "Threshold", "number", "A row passes at this score, from 0 to 1.", placeholder="0.5"),
+    Field("threshold", "Threshold", "number", "The pass mark, 0 to 1.", placeholder="0.5"),
     Field("criteria", "Criteria", "prose", "Say what a good response does, in a paragraph.", when=_G_EVAL),
     Field(
         "evaluation_steps", "Evaluation steps", "lines", "One on each line. They override the criteria.", when=_G_EVAL

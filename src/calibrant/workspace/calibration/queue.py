@@ -48,6 +48,7 @@ class QueueProgress:
     """Rows that have both their annotators."""
     by_annotator: dict[str, int]
     unsettled: int
+    by_model: int
 
 
 class Queue:
@@ -140,6 +141,8 @@ class Queue:
             raise UsageError("This row is not in the corpus. Reload the page.")
         label = Label(row_key, annotator, self.choice_for(value).value, rubric_version=self.metric.rubric_version)
         self._store.save(self.key, given=[label])
+        with _handing_out:
+            _on_screen.pop((self.key, annotator), None)
 
     def undo(self, row_key: str, annotator: str) -> None:
         self._store.retract(self.key, row_key, annotator)
@@ -160,6 +163,7 @@ class Queue:
             sum(len(labels) >= ANNOTATORS_PER_ROW for labels in self._people.values()),
             dict(Counter(name for labels in self._people.values() for name in labels)),
             sum(each.settled is None for each in self.disputes()),
+            sum(label.by_model for label in self._labels),
         )
 
 
