@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from calibrant.store.handovers import Handovers
 
 _LOOK_AGAIN_SECONDS = 0.05
+_MINUTE_WITH_MARGIN = 60.6
+"""Calls take unequal times to arrive, so at exactly the limit some minutes would hold a few too many."""
 
 
 def services(bench: Bench) -> list[tuple[str, Limiter, float | None]]:
@@ -32,7 +34,7 @@ def share_rate_limits(bench: Bench, turns: Turns) -> None:
     """Make each stated limit count the calls of every run and monitor, on every host."""
     for service, limiter, per_minute in services(bench):
         if per_minute and not limiter.shared_turn:
-            limiter.shared_turn = _SharedPace(turns, digest(service), 60 / per_minute, limiter)
+            limiter.shared_turn = _SharedPace(turns, digest(service), _MINUTE_WITH_MARGIN / per_minute, limiter)
 
 
 class _SharedPace:
