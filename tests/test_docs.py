@@ -74,6 +74,9 @@ class Reader:
                 self.project.write("calibrant.yaml", f"judge: {JUDGE}")
             case ["calibrant", "serve", *_]:
                 self._served(DEFAULT_ADDRESS)
+            case ["calibrant", *arguments] if any(word.endswith("live.csv") for word in words):
+                # These need a week of traffic, which tests/monitoring supplies with an injected clock.
+                assert self.project.run(*arguments, "--help").status == 0
             case ["calibrant", "demo", *rest]:
                 assert self.project.run("demo", *rest, "--judge", JUDGE).status == 0
             case ["calibrant", *arguments]:

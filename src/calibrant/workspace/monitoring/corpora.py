@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from calibrant.core.errors import UsageError
 from calibrant.workspace.calibration.evidence import evidence_by_contract
 from calibrant.workspace.monitoring.monitor import Monitor, live_corpus
-from calibrant.workspace.workspace import Workspace
+from calibrant.workspace.workspace import Workspace, as_file
 
 
 def live_corpora(workspace: Workspace) -> dict[str, tuple[str, str]]:
@@ -17,6 +18,8 @@ def find_corpus(workspace: Workspace, reference: str) -> tuple[Path, str]:
     """The metric's file and the corpus's key, for a metric or for `METRIC@MONITOR`."""
     if live := live_corpora(workspace).get(reference):
         return workspace.metric_path(live[0]), reference
+    if "@" in reference and not as_file(reference):
+        raise UsageError(f"There is no live corpus '{reference}' yet. A monitor starts one when its first window ends.")
     path = workspace.find_metric(reference)
     return path, path.stem
 

@@ -1,0 +1,1 @@
+judge: openai/gpt-6-luna

@@ -1,0 +1,3 @@
+data: rows.jsonl
+metrics: [polite]
+gate: {min_pass_rate: 0.5}

@@ -1,0 +1,47 @@
+"""What users stored with a release must open in every later one. The folders in released/ are never edited."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+
+from calibrant.store.database import migrate
+from calibrant.store.schema import REVISION, metadata
+from calibrant.workspace.calibration.calibrate import latest_report
+from calibrant.workspace.workspace import Workspace
+
+RELEASED = sorted(Path(__file__).with_name("released").iterdir())
+
+
+def test_the_migrations_build_the_tables_that_a_new_store_has(store):
+    with store.database.writing() as connection:
+        metadata.drop_all(connection)
+        connection.execute(text("DROP TABLE alembic_version"))
+        migrate(connection)
+        context = MigrationContext.configure(connection)
+        assert (context.get_current_revision(), compare_metadata(context, metadata)) == (REVISION, [])
+
+
+@pytest.mark.parametrize("release", RELEASED, ids=lambda path: path.name)
+def test_a_released_workspace_opens_whole(folder, release):
+    shutil.copytree(release, folder.root, dirs_exist_ok=True)
+    [from_the_lock] = folder.run("status", "--json").json["metrics"]
+    assert (from_the_lock["locked"], from_the_lock["evidence"]["kappa"]) == (True, 1)
+
+    (folder.root / ".calibrant").mkdir()
+    with closing(sqlite3.connect(folder.root / ".calibrant/store.db")) as connection:
+        connection.executescript(folder.read("store.sql"))
+    run = folder.run("runs", "--json").json[-1]
+    assert (run["name"], run["pass_rates"]) == ("support", {"Polite": 0.5})
+    [result] = folder.run("show", run["run"], "--row", "r1", "--json").json["results"]
+    assert (result["fields"]["actual_output"], result["criteria"][0]["verdict"]) == ("Thanks! Grüße", "fully")
+    assert "Grüße" in str(result["calls"][0]["request"])
+    assert "Wrote 12 labels" in folder.run("labels", "export", "polite", "labels.csv").out
+    with closing(Workspace(folder.root)) as workspace:
+        assert latest_report(workspace, "polite").judges[0].figures.n == 6
+    assert folder.run("run", "support", "--locked").status == 0
