@@ -37,6 +37,14 @@ def test_three_people_at_once_give_each_row_two_labels(studio, site):
     assert site.put(f"{address}/{labelled[0]}", json={"annotator": "Adjudicated", "value": "4"}).status_code == 400
 
 
+def test_a_label_for_the_whole_never_displaces_labels_of_criteria(studio, site):
+    labels = [row | {"annotator": "model-a", "criterion": "1", "label": "fully"} for row in support_rows(2)]
+    studio.run("labels", "import", "refund-flow", studio.write("l.jsonl", labels), "--model-labelled")
+    address = "/api/v1/metrics/refund-flow/labels"
+    row = site.get(f"{address}/next?annotator=model-b").json()["row"]
+    assert "criterion by criterion" in site.put(f"{address}/{row}", json={"annotator": "model-b", "value": "5"}).text
+
+
 def test_calibration_through_the_api_matches_the_command_line(studio, site):
     studio.run("labels", "import", "brand-tone", studio.write("l.jsonl", lenient_judge_labels(20)), "--model-labelled")
     address = "/api/v1/metrics/brand-tone/calibration"
