@@ -238,3 +238,32 @@ def test_the_order_probe_finds_a_judge_that_favours_the_first_criterion(study, p
     }
     ran = study.project.run("stability", "tone", *study.files, "--probe-rows", 10)
     assert [line.split()[0] for line in ran.out.splitlines() if "biased" in line] == ["order"]
+
+
+def test_blank_recorded_scores_are_errors_and_cost_the_band(study):
+    write_scores(study, tool=lambda n, label: label if n % 3 else "")
+    ran = study.project.run("calibrate", "--labels", "labels.csv", "--scores", "scores.csv", "--json")
+    assert (ran.status, ran.json["judges"]["tool"]["errors"], ran.json["judges"]["tool"]["band"]) == (3, 40, "none")
+
+
+def test_one_budget_holds_over_every_judge(study, provider):
+    priced = {name: {"model": f"vllm/{name}", "price": {"input": 0, "output": 100}} for name in "abc"}
+    study.project.write("calibrant.yaml", {"judges": priced})
+    ran = study.project.run("stability", "tone", *study.files, "--judge=a", "--judge=b", "--judge=c", "--max-cost=0.3")
+    tokens_per_reply = len('{"score": 1, "explanation": "Because of explanation."}') // 4
+    assert (ran.status, "budget" in ran.err) == (3, True)
+    assert 0.2 < provider.answered * tokens_per_reply * 100 / 1e6 <= 0.3
+
+
+def test_labels_that_stop_short_of_the_scale_need_it_named(study):
+    study.annotators_say(lambda label, dice: (label + 1) // 2)
+    assert "`--scale 1 3` or `--scale 1 5`" in study.project.run("calibrate", "tone", *study.files).err
+    assert study.calibrate("--scale", 1, 3)["n"] == 120
+
+
+def test_a_report_does_not_overwrite_its_input(study):
+    study.project.write("labels.json", '[{"id": "r0", "label": 1}]')
+    ran = study.project.run(
+        "calibrate", "tone", "--data", "rows.jsonl", "--labels", "labels.json", "--out", "labels.json"
+    )
+    assert (ran.status, "would overwrite" in ran.err) == (2, True)

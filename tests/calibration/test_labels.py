@@ -146,3 +146,47 @@ def test_a_sample_from_a_run_is_stratified_by_outcome_and_its_sheet_is_blind(stu
     project.run("prune", "--older-than", 0)
     project.run("labels", "export", "tone", "out.jsonl")
     assert len(project.lines("out.jsonl")) == 60
+
+
+def test_the_data_that_is_given_wins_over_stored_columns(study, provider):
+    project = study.project
+    imported(study, "labels.csv", "--data", "rows.jsonl")
+    project.write("rows.jsonl", [row | {"policy": "NEW"} for row in study.rows])
+    project.write("metrics/tone.yaml", project.read("metrics/tone.yaml").replace("warm", "like {{policy}}"))
+    assert study.calibrate()["n"] == 120
+    assert "NEW" in provider.seen[0].user
+
+
+def test_a_list_of_references_survives_a_csv(study):
+    project = study.project
+    project.write("rows.jsonl", [row | {"expected_output": ["a", "b"]} for row in study.rows])
+    imported(study, "labels.csv", "--data", "rows.jsonl")
+    project.run("labels", "export", "tone", "out.csv")
+    assert "240 unchanged" in imported(study, "out.csv").out
+    (project.root / ".calibrant").rename(project.root / "old")
+    imported(study, "out.csv")
+    stored(study)
+    assert project.lines("stored.jsonl")[0]["expected_output"] == ["a", "b"]
+
+
+def test_labels_can_be_marked_as_model_made_afterwards(study):
+    for more in ((), ("--model-labelled",), ()):
+        imported(study, "labels.csv", "--data", "rows.jsonl", *more)
+    assert study.project.run("calibrate", "tone", "--json").json["model_labelled"]
+
+
+def test_labels_per_criterion_survive_edits_gaps_and_adjudication(study):
+    project = study.project
+    project.write("metrics/tone.yaml", {"base": "custom_eval", "evaluation_criteria": ["Warm.", "Plain."]})
+    outputs = {"r0": "fully,fully", "r1": "fully,none", "r2": "fully,fully", "r3": "none,none"}
+    project.write(
+        "rows.jsonl", [{"id": key, "input": "Hi", "actual_output": f"[[{mark}]]"} for key, mark in outputs.items()]
+    )
+    lines = ["r0,a,1,fail", "r0,b,1,pass", "r0,adjudicated,1,pass", "r0,a,2,pass", "r1,a,1,pass", "r1,a,2,fail"]
+    project.write(
+        "l.csv", "\n".join(["id,annotator,criterion,label", *lines, "r2,a,1,pass", "r2,a,2,n/a", "r3,a,,fail"])
+    )
+    imported(study, "l.csv", "--data", "rows.jsonl")
+    project.write("metrics/tone.yaml", {"base": "custom_eval", "evaluation_criteria": ["Kind.", "Clear."]})
+    [judge] = project.run("calibrate", "tone", "--json").json["judges"].values()
+    assert (judge["n"], judge["kappa"]) == (4, 1)

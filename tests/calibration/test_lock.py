@@ -70,8 +70,9 @@ def test_another_served_model_fails_the_run_and_cannot_be_locked_on_old_evidence
 
 def test_a_band_does_not_pass_to_another_served_model_in_an_unlocked_run(pinned, provider):
     provider.served = "gpt-6-luna-next"
-    ran = pinned.run("run", "p", "--fresh", "--json")
-    assert (ran.status, ran.metric["band"], ran.metric["corrected"]) == (1, "none", None)
+    for fresh in (["--fresh"], []):
+        ran = pinned.run("run", "p", "--json", *fresh)
+        assert (ran.status, ran.metric["band"], ran.metric["corrected"]) == (1, "none", None)
 
 
 def test_a_locked_run_never_adapts(pinned, provider):
@@ -136,3 +137,23 @@ def test_no_contract_changes_unannounced(folder):
     assert contracts == json.loads(Path(__file__).with_name("contracts.json").read_text()), (
         f"See {folder.root}/contracts.json"
     )
+
+
+def test_the_held_out_rows_and_the_count_of_tries_survive_a_fresh_clone(study):
+    project = study.project
+
+    def locked_evidence():
+        study.calibrate()
+        project.run("lock")
+        return project.run("status", "--json").json["metrics"][0]["evidence"]
+
+    whole = project.read("labels.csv")
+    project.write("labels.csv", "\n".join(whole.split("\n")[:121]))
+    before = locked_evidence()
+    shutil.rmtree(project.root / ".calibrant")
+    project.write("labels.csv", whole)
+    project.write("metrics/tone.yaml", project.read("metrics/tone.yaml") + "threshold: 0.6\n")
+    after = locked_evidence()
+    assert after["holdout_tries"] == 2
+    for side in ("held_out_groups", "development_groups"):
+        assert set(before[side].split()) < set(after[side].split())

@@ -112,6 +112,11 @@ def test_a_row_without_an_id_keeps_one_when_its_output_changes(folder):
     assert (ids("new"), repeat) == ([first, second, repeat], f"{first}-2")
 
 
+def test_a_cell_that_only_looks_like_a_list_stays_text_quietly(folder, recwarn):
+    assert read([{"input": "[1if x]", "actual_output": "b"}], ANYTHING)[0]["input"] == "[1if x]"
+    assert not [each for each in recwarn if each.category in (SyntaxWarning, DeprecationWarning)]
+
+
 def test_a_cell_may_be_longer_than_the_csv_modules_default(folder):
     assert (
         len(read(folder.write("a.csv", f"input,actual_output\nHi,{'x' * 200_000}\n"), ANYTHING)[0]["actual_output"])

@@ -54,7 +54,7 @@ def test_numbers_and_dates_stay_as_they_were_typed(folder):
         (CRITERIA + "  - The response matches this: the reference.", r"line 3: .*quotes"),
         (CRITERIA + "  - Tone: warm and plain.", r"line 3: .*quotes"),
         (CRITERIA + "  - The response names order #{{order_id}}.", r"line 3: ' #' starts a comment.*quotes"),
-        (CRITERIA + "  - The response gives the order # and date.", r"line 3: ' #' starts a comment"),
+        (CRITERIA + "  - Gives the ticket # and the date.", r"line 3: ' #' starts a comment"),
         ("base: g_eval\ncriteria: Rule: be warm.", r"line 2: .*quotes"),
         (CRITERIA + "\t- A.", r"line 3: .*not tabs"),
         (CRITERIA + "".join(f"  - Rule {n}.\n" for n in range(101)), r"at most 100"),

@@ -108,7 +108,8 @@ def test_a_built_in_runs_its_known_rows_and_can_be_copied(project, provider, nam
     project.run("metrics", "copy", name, "My copy")
     metric = Metric.load("metrics/my-copy.yaml")
     failing = {row.actual_output for row in metric.tests if row.expect == "fail"}
-    provider.script = lambda seen: {"verdict_1": "none" if seen.output in failing else "fully"}
+    good, bad = {"verdict_1": "fully", "score": 1}, {"verdict_1": "none", "score": 0}
+    provider.script = lambda seen: (bad if seen.output in failing else good) | {"explanation": "Because."}
     assert (metric.name, 0 < len(failing) < len(metric.tests)) == ("My copy", True)
     assert project.run("test", name, "my-copy").status == 0
     assert project.run("metrics", "delete", "my-copy").status == 0

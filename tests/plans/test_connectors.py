@@ -1,4 +1,5 @@
 import asyncio
+import subprocess
 
 import pytest
 from aiohttp import web
@@ -6,6 +7,7 @@ from aiohttp import web
 from calibrant import CustomEval, evaluate
 from calibrant.runs.addresses import is_allowed
 from support.project import JUDGE
+from support.provider import Fails
 
 
 @pytest.fixture
@@ -121,3 +123,30 @@ def test_a_plain_or_async_function_can_be_the_application(project):
         assert "ZeroDivisionError" in evaluation.results[2].reason
     mistyped = evaluate(CustomEval(evaluation_criteria=["Polite.", "Fits {{mod}}."]), data[:1], app=asynchronous)
     assert mistyped.results[0].error == "missing_value"
+
+
+def test_a_run_that_scored_nothing_is_not_resumed_on_old_outputs(run, bot, provider):
+    provider.script = lambda seen: Fails(401)
+    assert run().status == 3
+    provider.script, bot.answer = None, lambda message: "BAD"
+    assert run().status == 1
+
+
+def test_a_run_is_not_resumed_on_another_commit(run, bot):
+    def commit():
+        author = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
+        subprocess.run(["git", *author, "commit", "--quiet", "--allow-empty", "-m", "Change"], check=True)
+
+    data = [{"input": f"Question {n}"} for n in range(30)]
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    commit()
+    run("--max-cost", 0.0006, data=data)
+    assert "application's replies so far are reused" in run("--max-cost", 0.0006, data=data).err
+    commit()
+    bot.answer = lambda message: "BAD"
+    assert run("--json", data=data).metric["failed"] == 30
+
+
+def test_a_required_output_that_misses_is_an_error_even_if_no_rubric_names_it(run, project):
+    run(outputs={"actual_output": "reply.text", "retrieval_context": "documents"})
+    assert "nothing at the path 'documents'" in project.lines("out.jsonl")[0]["reason"]

@@ -3,6 +3,7 @@ import csv
 import pytest
 from junitparser import JUnitXml
 
+from calibrant import CalibrantError, evaluate
 from support.project import JUDGE, rows
 
 TONE = {"base": "g_eval", "criteria": "Warm.", "lint_ignore": "unanchored"}
@@ -146,3 +147,26 @@ def test_init_and_demo_overwrite_nothing(folder):
     folder.write("example/metrics/brand-tone.yaml", TONE)
     assert "G-Eval" not in folder.run("demo", "example", "--judge", JUDGE).err
     assert "Warm." in folder.read("example/metrics/brand-tone.yaml")
+
+
+def test_slicing_and_opting_in_change_no_request(run, project, provider):
+    project.write("rows.csv", "ID,Input,Actual Output,Expected Output,Topic\na,Hi,Hello,Hey,x\n")
+    metrics = [TONE | {"criteria": "Fits {{topic}} in row {{id}}."}]
+    run(data="rows.csv", metrics=metrics, extra_fields=["topic", "id"])
+    by = ("--by", "Expected Output", "--by", "ID", "--by", "Topic", "--json")
+    summary = run(*by, data="rows.csv", metrics=metrics, extra_fields=["Topic", "ID", "Expected Output"]).metric
+    assert (len(provider.seen), [list(parts) for parts in summary["by"].values()]) == (1, [["Hey"], ["a"], ["x"]])
+
+
+def test_a_baseline_with_no_row_in_common_is_refused(run, project):
+    run("--out", "before.jsonl")
+    project.write("rows.jsonl", [{"id": "new", "input": "Hi", "actual_output": "Hello"}])
+    assert "shares no metric and row id" in run("--baseline", "before.jsonl").err
+
+
+@pytest.mark.parametrize(
+    "options", [{"data": None}, {"min_pass_rate": 90}, {"limit": -1}, {"explain": "x"}, {"concurrency": 0}]
+)
+def test_a_bad_library_argument_is_a_clear_error(project, options):
+    with pytest.raises(CalibrantError, match=next(iter(options))):
+        evaluate(["toxicity"], **{"data": rows("Hi")} | options)

@@ -137,3 +137,28 @@ def test_a_python_check_that_breaks_is_an_error_not_a_score(output, status):
 def test_a_schema_cannot_fetch_a_remote_reference(provider):
     with pytest.raises(ValueError, match="not a usable JSON Schema"):
         Checks(checks=[{"kind": "json_schema", "schema": {"$ref": f"{provider.url}/schema.json"}}])
+
+
+@pytest.mark.parametrize("decides", ["fail", "pass"])
+def test_a_measuring_check_with_a_bar_of_its_own_is_not_held_to_the_threshold_too(decides):
+    result = checked("One [1]. Two. Three. Four.", CITED | {"at_least": 0.2, "decides": decides})
+    assert (result.status, result.score) == ("pass", 0.25)
+
+
+def test_values_are_compared_as_they_were_written():
+    equals = {"kind": "equals", "value": "{{expected_output}}"}
+    assert [
+        checked(output, equals, expected_output=value).passed for output, value in (("3.0", 3.0), ("2⁵", "25"))
+    ] == [True, False]
+    within = {"kind": "contains", "field": "expected_output", "values": "{{actual_output}}"}
+    assert not checked("", within, expected_output="Paris").passed
+
+
+def test_a_closures_values_are_in_the_contract():
+    def shorter_than(limit):
+        def check(row):
+            return len(row["actual_output"]) < limit
+
+        return {"kind": "python", "function": check}
+
+    assert checked("Hello", shorter_than(1)).contract != checked("Hello", shorter_than(9)).contract

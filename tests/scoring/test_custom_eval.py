@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from calibrant import CalibrantError, Case, CustomEval, ascore, score
+from calibrant import CalibrantError, Case, CustomEval, ascore, assert_passes, score
 from support.project import JUDGE
 from support.provider import Says
 
@@ -165,3 +165,14 @@ async def test_the_blocking_form_works_inside_a_running_loop():
 def test_outside_a_workspace_a_library_call_leaves_no_files(folder):
     judged(["fully"])
     assert list(folder.root.iterdir()) == []
+
+
+def test_calling_no_tool_is_judged_and_not_skipped():
+    result = scored("[[none]]", ["{{tools_called}} includes a refund."], {"tools_called": []})
+    assert (result.status, result.skipped_criteria) == ("fail", ())
+
+
+def test_an_assertion_cannot_pass_on_a_name_that_the_case_lacks():
+    metric = CustomEval(evaluation_criteria=["Polite.", "Follows {{safety_policy}}."])
+    with pytest.raises(CalibrantError, match="safety_policy"):
+        assert_passes(metric, input="Hi", actual_output="Hello", judge=JUDGE)

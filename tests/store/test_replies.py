@@ -14,7 +14,6 @@ def test_the_newest_readable_reply_is_served_unchanged(store):
     assert store.replies.look_up(["k", "unknown"]) == {"k": ("00000002", AWKWARD, AWKWARD)}
     assert store.replies.look_up(["k"], "run") == {"k": ("00000001", "old", AWKWARD)}
     assert store.replies.calls(["00000002", "pruned"]) == (Call("00000002", {AWKWARD: [AWKWARD]}, AWKWARD, AWKWARD),)
-    assert store.replies.served_models(["00000001", "00000002"]) == [AWKWARD]
 
 
 def test_more_keys_than_one_query_takes(store):
@@ -25,7 +24,7 @@ def test_more_keys_than_one_query_takes(store):
 def test_a_reply_stored_again_after_a_broken_connection_is_paid_for_once(store):
     store.replies.add([reply(1)])
     store.replies.add([reply(1), reply(2)])
-    assert store.replies.spending("run") == {AWKWARD: Spending(2, 6_000_000_000, 4, 0.5, [AWKWARD])}
+    assert store.replies.spending("run") == {AWKWARD: Spending(2, 6_000_000_000, 4, 0.5)}
 
 
 def test_one_unknown_price_makes_the_cost_unknown(store):

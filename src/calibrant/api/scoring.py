@@ -15,7 +15,7 @@ from calibrant.runs.job import Job
 from calibrant.runs.journal import Journal
 from calibrant.runs.session import Session
 from calibrant.scoring.grade import Explain
-from calibrant.workspace.authoring import likely_typos
+from calibrant.scoring.lint import likely_typos, unknown_fields
 
 CaseLike = Case | Mapping[str, Any] | None
 
@@ -41,7 +41,7 @@ async def ascore(
 def assert_passes(metric: MetricLike, case: CaseLike = None, *, judge: JudgeLike = None, **fields: Any) -> Result:
     """Raise `AssertionError`, with the verdicts and explanations, unless the case passes."""
     __tracebackhide__ = True
-    return _passing(score(metric, case, judge=judge, **fields))
+    return _passing(runtime().wait(_score(metric, case, judge, "failing", fields, strict=True)))
 
 
 async def aassert_passes(
@@ -49,7 +49,9 @@ async def aassert_passes(
 ) -> Result:
     """`assert_passes`, without blocking the running event loop."""
     __tracebackhide__ = True
-    return _passing(await ascore(metric, case, judge=judge, **fields))
+    return _passing(
+        await asyncio.wrap_future(runtime().submit(_score(metric, case, judge, "failing", fields, strict=True)))
+    )
 
 
 def _passing(result: Result) -> Result:
@@ -60,13 +62,20 @@ def _passing(result: Result) -> Result:
 
 
 async def _score(
-    given: MetricLike, case: CaseLike, judge: JudgeLike, explain: Explain, fields: Mapping[str, Any]
+    given: MetricLike,
+    case: CaseLike,
+    judge: JudgeLike,
+    explain: Explain,
+    fields: Mapping[str, Any],
+    *,
+    strict: bool = False,
 ) -> Result:
     workspace = runtime().workspace()
     metric, preset = named_metric(workspace, given)
     row = {**({"id": case.id, **case.fields} if isinstance(case, Case) else case or {}), **fields}
     [checked] = read_dataset([row], wanted=(*metric.judged_fields, *metric.checked_fields))
-    if typos := likely_typos(metric, checked.fields):
+    # A test must not pass because a criterion was skipped over a name that the case never had.
+    if typos := (unknown_fields if strict else likely_typos)(metric, checked.fields):
         raise UsageError("\n".join(map(str, typos)))
     assignment = workspace.assign(metric, preset, chosen=judge_spec(workspace, judge))
     journal = Journal(workspace.store.replies if workspace.is_initialised else None, "library")

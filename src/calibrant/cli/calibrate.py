@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+_REPORT_SUFFIXES = (".html", ".json")
+
 Labels = Annotated[
     Path | None, typer.Option(metavar="FILE", help="People's labels. By default, the metric's corpus in the store.")
 ]
@@ -62,7 +64,7 @@ def calibrate(
     from calibrant.workspace.calibration.calibrate import Calibrator, calibrate_scores
     from calibrant.workspace.calibration.exams import ExamOptions
 
-    _check_outputs(out)
+    shared.check_outputs(out, _REPORT_SUFFIXES, data, labels, scores)
     if name is None and (apply or escalate_to):
         raise UsageError("--apply and --escalate-to need a metric. Name one.")
     chosen: list[JudgeSpec] = list(judges or ())
@@ -121,7 +123,7 @@ def stability(
     from calibrant.workspace.calibration.exams import ExamOptions
     from calibrant.workspace.calibration.stability import swap_test
 
-    _check_outputs(out)
+    shared.check_outputs(out, _REPORT_SUFFIXES, data, labels)
     with shared.current_workspace() as workspace, progress_bars() as watch:
         options = ExamOptions(
             data=data,
@@ -138,13 +140,6 @@ def stability(
         calibrator = Calibrator(workspace, workspace.load_metric(path), path.stem, options)
         report = wait_for(swap_test(calibrator, judges or (), probe_rows))
     _present(report, out, as_json)
-
-
-def _check_outputs(paths: list[Path] | None) -> None:
-    from calibrant.files.reports.exports import check_destination
-
-    for path in paths or ():
-        check_destination(path, (".html", ".json"))
 
 
 def _present(report: "CalibrationReport", out: list[Path] | None, as_json: bool) -> None:

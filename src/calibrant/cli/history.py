@@ -64,13 +64,12 @@ def show(
     from dataclasses import asdict, replace
 
     from calibrant.cli import run_display, terminal
-    from calibrant.cli.run import check_outputs
     from calibrant.core.errors import UsageError, did_you_mean
-    from calibrant.files.reports.exports import export
+    from calibrant.files.reports.exports import WRITERS, export
     from calibrant.store.runs import ResultFilter
     from calibrant.workspace import reporting
 
-    check_outputs(out or ())
+    shared.check_outputs(out, WRITERS)
     with shared.current_workspace() as workspace:
         run = workspace.store.runs.get(run_id)
         if metric is not None and metric not in (names := [summary.name for summary in run.summaries]):

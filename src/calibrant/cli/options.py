@@ -1,6 +1,6 @@
 """Options and exit statuses that several commands share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -58,6 +58,15 @@ def pairs(given: Sequence[str] | None, option: str) -> dict[str, str]:
         if not key.strip() or not equals:
             raise UsageError(f"{option} takes KEY=VALUE, not '{key}'.")
     return {key.strip(): value.strip() for key, _, value in split}
+
+
+def check_outputs(paths: Sequence[Path] | None, suffixes: Iterable[str], *inputs: Path | None) -> None:
+    from calibrant.files.reports.exports import check_destination
+
+    for path in paths or ():
+        check_destination(path, suffixes)
+        if any(source and path.resolve() == source.resolve() for source in inputs):
+            raise UsageError(f"--out {path} would overwrite an input of this command. Choose another file.")
 
 
 def reading(

@@ -60,6 +60,7 @@ def run(
 ) -> None:
     """Score a plan, or a metric on a dataset, and apply the gate."""
     from calibrant.cli.terminal import warn
+    from calibrant.files.reports.exports import WRITERS
     from calibrant.files.yaml_reader import YamlDocument
     from calibrant.workspace import jobs, reporting
 
@@ -85,13 +86,12 @@ def run(
     )
     with shared.current_workspace() as workspace:
         prepared = jobs.prepare(workspace, target, options)
-        check_outputs(out or (), protected=[Path(prepared.dataset.source), *filter(None, [scores])])
+        shared.check_outputs(out, WRITERS, Path(prepared.dataset.source), scores)
         if locked:
             from calibrant.workspace.calibration import locking
 
             prepared = locking.locked(workspace, prepared)
-        names = [each.metric.name for each in prepared.job.assignments]
-        earlier = reporting.load_baseline(workspace, baseline, names) if baseline else None
+        earlier = reporting.load_baseline(workspace, baseline, prepared) if baseline else None
         for warning in prepared.warnings:
             warn(f"Warning [{warning.rule}] {warning}")
         if dry_run:
@@ -102,25 +102,12 @@ def run(
     raise typer.Exit(_EXIT_STATUSES[report.outcome])
 
 
-def check_outputs(paths: Sequence[Path], protected: Sequence[Path] = ()) -> None:
-    from calibrant.core.errors import UsageError
-    from calibrant.files.reports.exports import WRITERS, check_destination
-
-    for path in paths:
-        check_destination(path, WRITERS)
-        if any(path.resolve() == source.resolve() for source in protected):
-            raise UsageError(f"--out {path} would overwrite an input of this run. Choose another file.")
-
-
 def work_on(workspace: "Workspace", prepared: "Prepared") -> "Run":
-    from calibrant.cli.terminal import progress_bars, wait_for, warn
+    from calibrant.cli.terminal import progress_bars, wait_for
     from calibrant.workspace import queueing, running
 
     queued = prepared.job.owner == "workers"
     started = queueing.submit(workspace, prepared) if queued else running.start(workspace, prepared)
-    if started.done:
-        way_out = "" if prepared.job.fresh else " --fresh starts over."
-        warn(f"Resuming run {started.id}: {started.done:,} of {started.size:,} rows are done.{way_out}")
     with progress_bars() as add_bar:
         progress = add_bar(started.name, started.size)
         if queued:

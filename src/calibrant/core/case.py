@@ -22,11 +22,16 @@ class Case:
 
     def has(self, name: str) -> bool:
         """Whether the field holds a value. An empty output counts: it is judged like any other."""
-        return name in REQUIRED_FIELDS or not is_blank(self.fields.get(name))
+        value = self.value(name)
+        # That an agent called no tool is a fact to judge, not a gap in the data.
+        return name in REQUIRED_FIELDS or not is_blank(value) or (name == "tools_called" and value == [])
+
+    def value(self, name: str) -> Any:
+        return self.id if name == "id" else self.fields.get(name)
 
     def text(self, name: str) -> str:
         """The field as a judge or a check reads it."""
-        return as_text(self.fields.get(name))
+        return as_text(self.value(name))
 
 
 def is_blank(value: object) -> bool:

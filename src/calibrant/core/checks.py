@@ -1,6 +1,7 @@
 """Definitions of the deterministic checks that run in front of the judge."""
 
 import inspect
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
@@ -216,9 +217,11 @@ class PythonCheck(MeasuringCheck):
 
 
 def _source_of(function: Callable[..., Any]) -> str:
+    """With the plain values that it closes over, since they are as much part of it."""
     try:
-        return inspect.getsource(function)
-    except (OSError, TypeError):
+        held = [cell.cell_contents for cell in function.__closure__ or ()], function.__defaults__
+        return inspect.getsource(function) + json.dumps(held, default=lambda value: type(value).__name__)
+    except (OSError, TypeError, AttributeError):
         raise ValueError("the contract needs this function's source: define it with `def` in a file") from None
 
 

@@ -1,14 +1,20 @@
 """calibrant.lock: contracts, and the evidence of what they are worth."""
 
 import datetime
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from calibrant.core.definition import Definition, Text
+from calibrant.core.hashing import digest
 
 LOCK_FORMAT = 1
 
 Band = Literal["none", "ci", "unattended"]
 BANDS: tuple[Band, ...] = ("none", "ci", "unattended")
+
+
+def group_marks(groups: Iterable[str]) -> str | None:
+    return " ".join(sorted(digest(group, 7) for group in groups)) or None
 
 
 class Evidence(Definition):
@@ -40,6 +46,16 @@ class Evidence(Definition):
     """The corpus's agreement and mix of labels, for comparing live agreement."""
     lapsed: str | None = None
     """Why the band no longer holds, if it does not."""
+    contracts_tried: Text | None = None
+    held_out_groups: Text | None = None
+    development_groups: Text | None = None
+    """These three are hashes, separated by spaces. They let a fresh clone keep the split and the count."""
+
+    def sides(self, groups: Iterable[str]) -> dict[str, bool]:
+        """Whether each of those groups was held out, for those that the corpus had."""
+        known = dict.fromkeys((self.development_groups or "").split(), False)
+        known |= dict.fromkeys((self.held_out_groups or "").split(), True)
+        return {group: known[mark] for group in groups if (mark := group_marks([group])) in known}
 
     @property
     def standing(self) -> str:

@@ -29,7 +29,6 @@ class Spending:
     output_tokens: int = 0
     cost: float | None = 0.0
     """US dollars. None when a price is unknown."""
-    served_models: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -52,6 +51,8 @@ class MetricSummary:
     criteria: dict[str, CriterionTally] = field(default_factory=dict)
     requests_per_row: int = 0
     """The fewest requests that a judged row takes."""
+    served_models: list[str] = field(default_factory=list)
+    """Whose replies the results rest on, whichever run paid for them."""
     spending: Spending = field(default_factory=Spending)
 
     @property
@@ -94,6 +95,9 @@ class MetricSummary:
             _bump(self.error_codes, result.error or "")
         else:
             self.skipped += 1
+        for call in result.calls:
+            if call.served_model and call.served_model not in self.served_models:
+                self.served_models.append(call.served_model)
         for criterion in result.criteria:
             tally = self._tally(criterion.text)
             _bump(tally.verdicts, criterion.verdict)

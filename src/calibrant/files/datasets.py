@@ -6,6 +6,7 @@ import json
 import math
 import os
 import tempfile
+import warnings
 import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,7 +23,7 @@ from calibrant.files.tables import Columns, Record, named_records, read_records,
 from calibrant.files.text import shown
 
 _SPOOL_IN_MEMORY = 4_000_000
-_ALWAYS_TEXT = ("id", "actual_output", "expected_output")
+ALWAYS_TEXT = ("id", "actual_output", "expected_output")
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
@@ -103,7 +104,8 @@ class _Ids:
 
     def take(self, place: str, fields: dict[str, Any]) -> str:
         """Remove the row's id from its fields. Without one, it gets an id that survives a new output."""
-        row_id = as_text(fields.pop("id", None)).strip()
+        given = fields.pop("id", None)
+        row_id = as_text(int(given) if isinstance(given, float) and given.is_integer() else given).strip()
         if not row_id:
             row_id = digest([as_text(fields.get(name)) for name in ("input", "expected_output")], 12)
             if row_id in self._places:
@@ -121,7 +123,7 @@ def structured(fields: dict[str, Any], where: str) -> dict[str, Any]:
     for name, value in fields.items():
         if not isinstance(value, str):
             fields[name] = json_value(value, f"{where}, {name}")
-        elif value.startswith("[") and name not in _ALWAYS_TEXT and (items := _list_in_cell(value)) is not None:
+        elif value.startswith("[") and name not in ALWAYS_TEXT and (items := _list_in_cell(value)) is not None:
             is_conversation = bool(items) and all(isinstance(item, dict) and "role" in item for item in items)
             if name != "input" or is_conversation:
                 fields[name] = json_value(items, f"{where}, {name}")
@@ -132,7 +134,8 @@ def _list_in_cell(text: str) -> list[Any] | None:
     """A list of texts or objects that was saved into a cell, as JSON or as pandas writes it."""
     for parse in (json.loads, ast.literal_eval):
         try:
-            items = parse(text)
+            with warnings.catch_warnings(action="ignore"):  # Python's parser comments on odd text.
+                items = parse(text)
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
         if isinstance(items, list) and all(isinstance(item, str | dict) for item in items):
@@ -146,7 +149,7 @@ def json_value(value: Any, where: str, depth: int = 0) -> Any:
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
-        return None if not math.isfinite(value) else int(value) if value.is_integer() else float(value)
+        return float(value) if math.isfinite(value) else None
     if isinstance(value, Mapping):
         return {str(key): json_value(item, where, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -163,7 +166,8 @@ def json_value(value: Any, where: str, depth: int = 0) -> Any:
 
 def _python_rows(data: Any) -> Iterator[tuple[str, Any]]:
     if hasattr(data, "itertuples"):
-        data = data.astype(object).where(data.notna(), None).to_dict("records")
+        # pandas turns a column of whole numbers into floats as soon as it has a gap.
+        data = data.convert_dtypes().astype(object).where(data.notna(), None).to_dict("records")
     elif hasattr(data, "iter_rows"):
         data = data.iter_rows(named=True)
     for number, row in enumerate(data, 1):

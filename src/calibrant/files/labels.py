@@ -10,10 +10,10 @@ from typing import Any
 from calibrant.core.case import STANDARD_FIELDS, as_text
 from calibrant.core.errors import UsageError, did_you_mean
 from calibrant.core.labels import LABEL_FORMS, tidy_label
-from calibrant.files.datasets import Reading, json_value, open_records
+from calibrant.files.datasets import ALWAYS_TEXT, Reading, json_value, open_records
 from calibrant.files.reports.exports import check_destination
 from calibrant.files.spreadsheets import undefused, write_csv
-from calibrant.files.tables import Columns, Record, fold
+from calibrant.files.tables import Columns, Record, fold, parse_json
 from calibrant.files.text import writing
 
 UNNAMED = "annotator"
@@ -22,6 +22,8 @@ ABOUT_LABELS = ("dimension", "criterion", "annotator", "label", "labelled_by", "
 ABOUT_ROWS = ("stratum", "sampling_weight", "held_out")
 _NEVER_LABELS = ("id", "group", "notes", "note", "comment", "comments", *STANDARD_FIELDS, *ABOUT_LABELS, *ABOUT_ROWS)
 _LABEL_COLUMN = re.compile(r"(?i)labels?[\s_:.(-]+(.+?)\)?|(.+?)[\s_:.-]+label")
+_AS_JSON = " (json)"
+"""Marks a column that holds lists where a reader would otherwise keep text."""
 _NO_LABEL = ("", "-", "–", "n/a", "na", "nan", "?")
 
 
@@ -44,7 +46,9 @@ class Mark:
 def read_marks(given: Any, reading: Reading, *, data_columns: Collection[str] = ()) -> list[Mark]:
     """Long: a `label` column. Wide: a column for each annotator or, beside `annotator`, for each dimension."""
     source, records = _records(given, Columns(("id",), (*_NEVER_LABELS, *data_columns), reading.columns), reading)
-    for _, record in records:
+    for place, record in records:
+        for name in (name for name in ALWAYS_TEXT if name + _AS_JSON in record):
+            record[name] = parse_json(record.pop(name + _AS_JSON) or "null", f"{source}, {place}, {name}", 1)
         if isinstance(record.get("labels"), dict):
             record |= {f"label: {name}": value for name, value in record.pop("labels").items()}
     columns = _label_columns(records, data_columns)
@@ -117,25 +121,25 @@ def pick_dimension(found: Collection[str], wanted: str | None, source: str) -> s
     raise UsageError(f"{source} has no dimension '{wanted}'. {did_you_mean(wanted, named)}")
 
 
-def read_scores(path: Path, dimension: str | None, reading: Reading) -> dict[str, dict[str, tuple[float, str]]]:
-    """Each judge's scores by row id, each with its place in the file. A blank score is a row that was not judged."""
+def read_scores(path: Path, dimension: str | None, reading: Reading) -> dict[str, dict[str, tuple[float | None, str]]]:
+    """Each judge's scores by row id, with their places in the file. A blank is a row that the judge failed on."""
     source, records = _records(path, Columns(("id", "score"), ("dimension", "judge", "metric")), reading)
     chosen = fold(
         pick_dimension({as_text(record.get("dimension")).strip() for _, record in records}, dimension, source)
     )
-    scores: dict[str, dict[str, tuple[float, str]]] = {}
+    scores: dict[str, dict[str, tuple[float | None, str]]] = {}
     for place, record in records:
         cells = {name: as_text(record.get(name)).strip() for name in ("id", "score", "dimension", "judge", "metric")}
-        if fold(cells["dimension"]) != chosen or cells["score"].lower() in _NO_LABEL:
+        if fold(cells["dimension"]) != chosen:
             continue
         where, judge = f"{source}, {place}", cells["judge"] or cells["metric"] or path.stem
-        score = _score(cells["score"], where)
+        score = None if cells["score"].lower() in _NO_LABEL else _score(cells["score"], where)
         earlier, first_place = scores.setdefault(judge, {}).setdefault(cells["id"], (score, where))
         if earlier != score:
             raise UsageError(
                 f"{where}: {judge} already has another score for '{cells['id']}' ({first_place}). Keep one."
             )
-    if not scores:
+    if all(score is None for judged in scores.values() for score, _ in judged.values()):
         raise UsageError(f"{source} has no scores.")
     return scores
 
@@ -157,12 +161,16 @@ def write_sheet(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
             file.writelines(f"{json.dumps(record, ensure_ascii=False)}\n" for record in records)
         return
     header = list(dict.fromkeys(name for record in records for name in record))
+    as_json = {name for name in ALWAYS_TEXT if any(isinstance(record.get(name), list) for record in records)}
 
     def rows() -> Iterator[list[Any]]:
-        yield header
+        yield [name + _AS_JSON * (name in as_json) for name in header]
         for record in records:
-            cells = (record.get(name) for name in header)
-            yield [json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell for cell in cells]
+            cells = ((name, record.get(name)) for name in header)
+            yield [
+                json.dumps(cell, ensure_ascii=False) if name in as_json or isinstance(cell, list | dict) else cell
+                for name, cell in cells
+            ]
 
     if path.suffix.lower() == ".xlsx":
         from calibrant.files.workbooks import write_workbook

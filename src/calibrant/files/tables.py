@@ -36,7 +36,10 @@ def fold(name: str) -> str:
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns that a reader expects. Any spelling of one is renamed to ours; others keep their names."""
+    """The columns that a reader expects. Any spelling of one is renamed to ours; others keep their names.
+
+    Where two of ours are spellings of each other, the earlier wins.
+    """
 
     required: Sequence[str] = ()
     """The header is the first row that holds these. With none, it is the first of the widest rows."""
@@ -45,7 +48,7 @@ class Columns:
     """The file's column for each of our names."""
 
     def rename(self, header: Iterable[str]) -> list[str]:
-        ours = {fold(name): name for name in (*self.known, *self.required)}
+        ours = {fold(name): name for name in reversed((*self.required, *self.known))}
         # A column that bears our name gives way to the one that was mapped to that name.
         ours |= {fold(name): f"{name} (unmapped)" for name in self.mapped}
         ours |= {fold(column): name for name, column in self.mapped.items()}
@@ -103,7 +106,7 @@ def named_records(items: Iterable[tuple[str, Any]], columns: Columns, source: st
     for place, item in items:
         if not isinstance(item, Mapping):
             raise UsageError(f"{source}, {place}: each row must be an object of named fields.")
-        if not all(value is None or (isinstance(value, str) and not value) for value in item.values()):
+        if any(value is not None for value in item.values()):
             yield place, dict(zip(names_for(tuple(item)), item.values(), strict=True))
 
 
@@ -130,7 +133,7 @@ def too_large(where: str) -> UsageError:
 _decode_json = json.JSONDecoder(parse_constant=lambda name: None, strict=False).decode
 
 
-def _parse_json(text: str, source: str, first_line: int) -> Any:
+def parse_json(text: str, source: str, first_line: int) -> Any:
     try:
         return _decode_json(text)
     except json.JSONDecodeError as error:
@@ -147,14 +150,14 @@ def _parse_json(text: str, source: str, first_line: int) -> Any:
 def _json_lines(file: TextIO, source: str) -> Iterator[tuple[str, Any]]:
     for number, line in enumerate(_lines(file, source), 1):
         if not line.isspace():
-            yield f"line {number}", _parse_json(line.lstrip("\ufeff"), source, number)
+            yield f"line {number}", parse_json(line.lstrip("\ufeff"), source, number)
 
 
 def _json_items(file: TextIO, source: str) -> Iterator[tuple[str, Any]]:
     text = file.read(MAX_JSON_FILE_BYTES + 1)
     if len(text) > MAX_JSON_FILE_BYTES:
         raise UsageError(f"{source} is over {MAX_JSON_FILE_BYTES:,} characters. Save it as JSONL, which streams.")
-    items = _parse_json(text, source, 1)
+    items = parse_json(text, source, 1)
     if isinstance(items, dict):
         lists = [value for value in items.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
         items = lists[0] if len(lists) == 1 and "input" not in items else [items]

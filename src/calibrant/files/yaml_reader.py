@@ -101,7 +101,7 @@ class YamlDocument:
         if isinstance(node, MappingNode):
             return self._mapping(node, place)
         assert isinstance(node, ScalarNode)
-        return node.value if node.style else self._unquoted(node)
+        return node.value if node.style else self._unquoted(node, is_name=place[-1:] == ("name",))
 
     def _mapping(self, node: MappingNode, place: tuple[str | int, ...]) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -119,11 +119,11 @@ class YamlDocument:
                 own[key.value] = self._plain(value, (*place, key.value))
         return merged | own
 
-    def _unquoted(self, node: ScalarNode) -> Any:
+    def _unquoted(self, node: ScalarNode, *, is_name: bool) -> Any:
         text: str = node.value
         end = node.end_mark
         after = self._lines[end.line][end.column :] if end.line < len(self._lines) else ""
-        mid_sentence = text.count(" ") >= 3 and text[-1] not in ".!?"
+        mid_sentence = " " in text and text[-1] not in ".!?" and not is_name
         if re.match(r" #[^\s#]" if not mid_sentence else r" #", after) and not _NUMBER.fullmatch(text or "x"):
             raise self._error(
                 end.line,

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from calibrant.core import placeholders
-from calibrant.core.case import Case, is_blank
+from calibrant.core.case import Case
 from calibrant.core.errors import RowError, RunStoppedError, TransientError, UsageError
 from calibrant.core.hashing import digest
 from calibrant.core.judging import Call
@@ -111,11 +111,9 @@ class HttpApplication(Application):
         return self._render(case, lambda template, rest, escape: rest(template))
 
     def _render(self, case: Case, with_secrets: Callable[..., str]) -> dict[str, Any]:
-        row = Case(case.id, {"id": case.id, **case.fields})
-
         def fill(template: str, escape: Callable[[str], str] = str) -> str:
             return with_secrets(
-                template, lambda text: placeholders.fill(text, lambda name: escape(row.text(name))), escape
+                template, lambda text: placeholders.fill(text, lambda name: escape(case.text(name))), escape
             )
 
         def fill_json(value: Any) -> Any:
@@ -124,7 +122,7 @@ class HttpApplication(Application):
             if isinstance(value, list):
                 return [fill_json(item) for item in value]
             if isinstance(value, str):
-                return row.fields.get(name) if (name := placeholders.sole_name(value)) else fill(value)
+                return case.value(name) if (name := placeholders.sole_name(value)) else fill(value)
             return value
 
         connector = self._connector
@@ -193,11 +191,10 @@ class HttpApplication(Application):
         except JMESPathError as error:
             raise self._failed(f"gave a reply that an output path cannot be applied to: {error}.") from None
         # A projection that finds nothing gives an empty list, where a plain path gives None.
-        if not isinstance(output := fields["actual_output"], str) and is_blank(output):
-            path = self._connector.outputs["actual_output"].path
-            raise self._failed(
-                f"replied with nothing at the path '{path}': {json.dumps(reply, ensure_ascii=False)[:300]}"
-            )
+        for field in self.mandatory:
+            if fields[field] is None or (field == "actual_output" and fields[field] == []):
+                path, excerpt = self._connector.outputs[field].path, json.dumps(reply, ensure_ascii=False)[:300]
+                raise self._failed(f"replied with nothing at the path '{path}': {excerpt}")
         return fields
 
     def _failed(self, problem: str) -> RowError:

@@ -50,7 +50,7 @@ class Job:
     max_cost: float | None = None
     pinned: Mapping[str, Pin] = field(default_factory=dict)
     """What the lock demands of each model, by name."""
-    recorded: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    recorded: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
     """For each `recorded/NAME` judge, its 0..1 scores by row id."""
     owner: str = "command"
     """Who works on the run: the `command` that started it, the `server`, or the `workers`."""

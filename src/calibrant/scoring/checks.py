@@ -68,7 +68,7 @@ def _contains(check: checks.Contains, case: Case) -> Finding:
     for template in check.values:
         for value in _values(template, case):
             (found if holds(text, comparable(value, ignore_case=check.ignore_case)) else missing).append(value)
-    met = {"any": bool(found), "all": not missing, "none": not found}[check.mode]
+    met = {"any": bool(found), "all": bool(found) and not missing, "none": not found}[check.mode]
     if found and (met or check.mode == "none"):
         return Finding(met, f"{check.field} contains {_quoted(found)}.")
     return Finding(met, f"{check.field} lacks {_quoted(missing)}.")
@@ -167,9 +167,10 @@ def _values(template: str, case: Case) -> list[str]:
     name = placeholders.sole_name(template)
     if name and isinstance(items := case.fields.get(name), list):
         return [as_text(item) for item in items if not is_blank(item)]
-    return [placeholders.fill(template, case.text)]
+    return [text for text in [placeholders.fill(template, case.text)] if text.strip()]
 
 
 def _quoted(values: list[str]) -> str:
     shown = ", ".join(f"'{value[:80]}'" for value in values[:5])
+    shown = shown or "an empty value"
     return f"{shown} and {len(values) - 5} more" if len(values) > 5 else shown

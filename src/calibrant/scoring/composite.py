@@ -84,7 +84,7 @@ class Recorded:
     """Scores from 0 to 1 that another tool gave, by row id."""
 
     judge_name: str
-    scores: Mapping[str, float]
+    scores: Mapping[str, float | None]
 
     async def grade(self, sitting: Sitting) -> Grade:
         if (score := self.scores.get(sitting.case.id)) is None:

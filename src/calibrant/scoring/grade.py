@@ -32,7 +32,10 @@ class Grade:
     decided_by: str = "judge"
 
     def passes(self, threshold: float) -> bool:
-        return self.score is not None and rounded(self.score) >= threshold and not self.under_floor
+        """A check has a bar of its own, so the threshold is not applied to its value again."""
+        if self.score is None or self.under_floor:
+            return False
+        return self.decided_by.startswith("check") or rounded(self.score) >= threshold
 
 
 def rounded(score: float) -> float:

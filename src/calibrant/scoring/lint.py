@@ -1,8 +1,9 @@
 """Rubric problems that can be seen without a judge."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Literal
 
 from calibrant.core import placeholders
@@ -82,7 +83,7 @@ def unknown_fields(
     metric: Metric, columns: Collection[str], shown_to_judge: Collection[str] | None = None
 ) -> list[Finding]:
     """Placeholders and checked fields that name nothing. `shown_to_judge` narrows what a rubric may name."""
-    known = {*STANDARD_FIELDS, *columns}
+    known = {"id", *STANDARD_FIELDS, *columns}
     findings = []
     for name in dict.fromkeys((*metric.judged_fields, *metric.checked_fields)):
         if name not in known:
@@ -98,6 +99,18 @@ def unknown_fields(
             continue
         findings.append(Finding("error", "unknown_placeholder", metric.name, message, suggestion))
     return findings
+
+
+def likely_typos(metric: Metric, fields: Collection[str]) -> list[Finding]:
+    """Where more columns may exist than `fields`, a name is wrong only if it resembles one that goes unused."""
+    named = (*metric.judged_fields, *metric.checked_fields)
+
+    def resembles(name: str, others: Iterable[str], cutoff: float) -> bool:
+        return bool(get_close_matches(name.lower(), [each for each in others if each not in named], 1, cutoff))
+
+    own = [name for name in fields if name not in STANDARD_FIELDS]
+    plausible = [name for name in named if not resembles(name, STANDARD_FIELDS, 0.85) and not resembles(name, own, 0.6)]
+    return unknown_fields(metric, (*fields, *plausible))
 
 
 def warnings(metric: Metric) -> list[Finding]:

@@ -23,7 +23,7 @@ _QUOTES = str.maketrans("’‘“”", "''\"\"")
 def comparable(text: str, *, ignore_case: bool) -> str:
     """The text with differences that readers do not see removed: Unicode forms, quote styles, spacing."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_QUOTES)
+        text = unicodedata.normalize("NFC", text).translate(_QUOTES)
     return " ".join((text.casefold() if ignore_case else text).split())
 
 

@@ -46,30 +46,19 @@ class Replies:
                 Call(*row) for row in connection.execute(query.where(replies.c.id.in_(ids)).order_by(replies.c.id))
             )
 
-    def served_models(self, ids: Sequence[str]) -> list[str]:
-        query = select(replies.c.served_model).distinct().where(replies.c.id.in_(bindparam("ids", expanding=True)))
-        with self._db.reading() as connection:
-            pages = (ids[start : start + _KEYS_PER_QUERY] for start in range(0, len(ids), _KEYS_PER_QUERY))
-            return sorted({model for page in pages for model in connection.scalars(query, {"ids": page}) if model})
-
     def spending(self, origin: str, *, since: float = 0.0) -> dict[str, Spending]:
         """What a run or a monitor paid for, by account."""
         sums = [func.sum(replies.c[name]) for name in ("input_tokens", "output_tokens", "cost")]
         query = (
-            select(replies.c.account, replies.c.served_model, func.count(), func.count(replies.c.cost), *sums)
+            select(replies.c.account, func.count(), func.count(replies.c.cost), *sums)
             .where(replies.c.origin == origin, replies.c.created_at >= since)
-            .group_by(replies.c.account, replies.c.served_model)
+            .group_by(replies.c.account)
         )
-        accounts: dict[str, Spending] = {}
         with self._db.reading() as connection:
-            for account, served, calls, priced, input_tokens, output_tokens, cost in connection.execute(query):
-                total = accounts.setdefault(account, Spending())
-                total.calls += calls
-                total.input_tokens += int(input_tokens)
-                total.output_tokens += int(output_tokens)
-                total.cost = total.cost + cost if total.cost is not None and priced == calls else None
-                total.served_models += filter(None, [served])
-        return accounts
+            return {
+                account: Spending(calls, int(input_tokens), int(output_tokens), cost if priced == calls else None)
+                for account, calls, priced, input_tokens, output_tokens, cost in connection.execute(query)
+            }
 
     def delete_older_than(self, moment: float, *, origin: str | None = None) -> int:
         conditions = [replies.c.created_at < moment, *([replies.c.origin == origin] if origin else [])]

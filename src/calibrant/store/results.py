@@ -16,15 +16,15 @@ def detail_of(result: Result) -> list[Any]:
         result.borderline,
         result.error,
         result.arithmetic,
-        [call.id for call in result.calls],
+        [(call.id, call.served_model) for call in result.calls],
     ]
 
 
 def result_from(
     row_id: str, metric: str, contract: str, status: Status, score: float | None, detail: Sequence[Any]
 ) -> Result:
-    """Its calls hold only their ids; `Replies.calls` gives the rest."""
-    reason, decided_by, criteria, skipped, borderline, error, arithmetic, call_ids = detail
+    """Its calls hold only their ids and served models; `Replies.calls` gives the rest."""
+    reason, decided_by, criteria, skipped, borderline, error, arithmetic, calls = detail
     return Result(
         id=row_id,
         metric=metric,
@@ -38,5 +38,5 @@ def result_from(
         borderline=borderline,
         error=error,
         arithmetic=arithmetic,
-        calls=tuple([Call(call_id, {}, "") for call_id in call_ids]),
+        calls=tuple([Call(call_id, {}, "", served_model) for call_id, served_model in calls]),
     )

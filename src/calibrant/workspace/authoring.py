@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from calibrant.core.case import STANDARD_FIELDS, Case
+from calibrant.core.case import Case
 from calibrant.core.errors import UnreadableReplyError, UsageError
 from calibrant.core.judge_spec import JudgeSpec
 from calibrant.core.metric import AnyMetric, GEval, Metric
@@ -37,16 +36,8 @@ def lint_metric(metric: Metric, columns: Collection[str] | None = None) -> list[
     """Without `columns`, the known-outcome rows say which fields exist."""
     if columns is None and metric.tests:
         columns = {name for row in metric.tests for name in row.model_extra or ()}
-    errors = likely_typos(metric, ()) if columns is None else lint.unknown_fields(metric, columns)
+    errors = lint.likely_typos(metric, ()) if columns is None else lint.unknown_fields(metric, columns)
     return [*errors, *lint.warnings(metric)]
-
-
-def likely_typos(metric: Metric, fields: Collection[str]) -> list[lint.Finding]:
-    """Where the full set of columns is unknown, a name is wrong only if it nearly matches another."""
-    named = (*metric.judged_fields, *metric.checked_fields)
-    unnamed = [name for name in (*STANDARD_FIELDS, *fields) if name not in named]
-    plausible = [name for name in named if not get_close_matches(name.lower(), unnamed, n=1, cutoff=0.85)]
-    return lint.unknown_fields(metric, (*fields, *plausible))
 
 
 def lint_file(workspace: Workspace, reference: str, data: Path | None = None) -> list[lint.Finding]:
@@ -60,7 +51,7 @@ def lint_file(workspace: Workspace, reference: str, data: Path | None = None) ->
         plan = workspace.load_plan(path)
         # Any judge will do: whether one is set is a matter for the command that runs the plan.
         job = plan_job(workspace, path.stem, plan, RunOptions(judge="local"))
-        wanted = (*plan.extra_fields, *wanted_fields(job))
+        wanted = tuple(wanted_fields(job))
         columns: Collection[str] = live_columns(job, plan)
         if not plan.live:
             columns = read_dataset(*plan_data(workspace, path.stem, plan), wanted=wanted, required=("input",)).columns

@@ -13,6 +13,7 @@ from calibrant.core.summary import Run
 from calibrant.runs.job import Job
 from calibrant.workspace import browsing, queueing, reporting, running
 from calibrant.workspace.jobs import Prepared
+from calibrant.workspace.running import fingerprint_of
 from calibrant.workspace.workspace import Workspace
 
 OWNER = "server"
@@ -44,7 +45,7 @@ class BackgroundRuns:
     def start(self, prepared: Prepared) -> Run:
         """The same job, asked for again while it is going, gives the run that is under way."""
         job = replace(prepared.job, owner=self._owner)
-        run = self._workspace.store.runs.latest_with(job.fingerprint(prepared.dataset.digest))
+        run = self._workspace.store.runs.latest_with(fingerprint_of(self._workspace, prepared))
         if run is None or not browsing.is_active(run):
             run = running.start(self._workspace, replace(prepared, job=job))
         self._work_on(run)

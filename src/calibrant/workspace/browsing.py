@@ -11,6 +11,7 @@ from calibrant.core.summary import Run
 from calibrant.files.reports.run import Change, RunReport
 from calibrant.store.runs import ResultFilter
 from calibrant.workspace import reporting
+from calibrant.workspace.calibration.calibrate import LABELLED_ROWS
 from calibrant.workspace.connectors import masked, without_credentials
 from calibrant.workspace.workspace import Workspace
 
@@ -21,7 +22,7 @@ def is_active(run: Run) -> bool:
 
 def is_calibration(run: Run) -> bool:
     """A judge's pass over labelled rows. Many of those are meant to fail, so its gate means nothing."""
-    return bool(run.definition["source"] == "the labelled rows")
+    return bool(run.definition["source"] == LABELLED_ROWS)
 
 
 def title(workspace: Workspace, run: Run) -> str:

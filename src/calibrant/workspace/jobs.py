@@ -1,10 +1,11 @@
 """From a plan or a metric, and the options of a command, to a job and its dataset."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from calibrant.core.case import REQUIRED_FIELDS, STANDARD_FIELDS
 from calibrant.core.errors import UsageError, did_you_mean
@@ -40,8 +41,20 @@ class RunOptions:
     fresh: bool = False
     concurrency: int | None = None
     max_cost: float | None = None
-    recorded: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    recorded: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
     owner: str = "command"
+
+    def __post_init__(self) -> None:
+        for name, value, low, high in (
+            ("min_pass_rate", self.min_pass_rate, 0, 1),
+            ("concurrency", self.concurrency, 1, 1000),
+            ("max_cost", self.max_cost, 0, math.inf),
+            ("limit", self.reading.limit, 1, math.inf),
+        ):
+            if value is not None and not low <= value <= high:
+                raise UsageError(f"{name} must be from {low} to {high}, not {value}.")
+        if self.explain not in get_args(Explain):
+            raise UsageError(f"explain cannot be '{self.explain}'. {did_you_mean(self.explain, get_args(Explain))}")
 
 
 @dataclass(frozen=True)
@@ -78,6 +91,8 @@ def prepare(workspace: Workspace, reference: str, options: RunOptions) -> Prepar
 
 def prepare_metrics(workspace: Workspace, metrics: Sequence[NamedMetric], options: RunOptions) -> Prepared:
     """Without a plan, naming a column in a placeholder opts it in."""
+    if options.data is None:
+        raise UsageError("A metric needs rows. Pass them as `data`.")
     job = _job(workspace, ", ".join(stem or metric.name for metric, stem in metrics), metrics, options, None)
     return _with_data(job, options.data, options.reading, options, None)
 
@@ -125,7 +140,9 @@ def plan_metrics(workspace: Workspace, plan: Plan) -> list[NamedMetric]:
 def field_errors(job: Job, columns: Collection[str], opted_in: Collection[str] | None) -> list[lint.Finding]:
     """Every name in the job that no column and no connector output answers to."""
     outputs = tuple(job.connector[1].outputs) if job.connector else ()
-    shown = None if opted_in is None else (*opted_in, *outputs)
+    shown = None
+    if opted_in is not None:
+        shown = (*(name for name in ("id", *columns) if fold(name) in map(fold, opted_in)), *outputs)
     findings = [
         finding for each in job.assignments for finding in lint.unknown_fields(each.metric, (*columns, *outputs), shown)
     ]
@@ -133,7 +150,8 @@ def field_errors(job: Job, columns: Collection[str], opted_in: Collection[str] |
     if job.connector:
         named_elsewhere += [(f"connector {job.connector[0]}", name, ("id",)) for name in job.connector[1].needs]
     for owner, name, also in named_elsewhere:
-        if name not in (*columns, *also):
+        spelled = fold if owner == "extra_fields" else str
+        if spelled(name) not in map(spelled, ("id", *columns, *also)):
             message = f"the dataset has no column '{name}'."
             findings.append(lint.Finding("error", "unknown_placeholder", owner, message, did_you_mean(name, columns)))
     return findings
@@ -172,20 +190,20 @@ def _job(
 
 def _with_data(job: Job, data: Any, reading: Reading, options: RunOptions, opted_in: Sequence[str] | None) -> Prepared:
     required = ("input",) if job.connector or job.function else REQUIRED_FIELDS
-    wanted = (*(opted_in or ()), *options.by, *wanted_fields(job))
-    dataset = read_dataset(data, reading, wanted=wanted, required=required)
+    dataset = read_dataset(data, reading, wanted=wanted_fields(job), required=required)
     if job.function:
         # What a function returns is known only once it is called, so a name that it leaves out is a row's error.
         returned = [name for name in wanted_fields(job) if name not in dataset.columns]
         errors = field_errors(job, (*dataset.columns, *returned), opted_in and (*opted_in, *returned))
+        errors += [each for one in job.assignments for each in lint.likely_typos(one.metric, dataset.columns)]
         job = replace(job, expected_fields=tuple(name for name in returned if name not in STANDARD_FIELDS))
     else:
         errors = field_errors(job, dataset.columns, opted_in)
     if errors:
         raise UsageError("\n".join(map(str, errors)))
-    sliceable = [*dataset.columns, *(job.connector[1].outputs if job.connector else ())]
+    sliceable = ["id", *dataset.columns, *(job.connector[1].outputs if job.connector else ())]
     for column in options.by:
-        if column not in sliceable:
+        if fold(column) not in map(fold, sliceable):
             raise UsageError(
                 f"{dataset.source} has no column '{column}' to slice by. {did_you_mean(column, sliceable)}"
             )

@@ -16,6 +16,7 @@ from calibrant.files.reports.exports import Exportable, read_results
 from calibrant.files.reports.run import Change, Flip, MetricReport, RunReport
 from calibrant.files.tables import SUFFIXES, fold
 from calibrant.workspace.calibration.evidence import evidence_by_contract
+from calibrant.workspace.jobs import Prepared
 from calibrant.workspace.workspace import Workspace
 
 Baseline = dict[str, dict[str, tuple[str, str]]]
@@ -53,7 +54,7 @@ def report(workspace: Workspace, run: Run, *, baseline: Baseline | None = None, 
 
 def _for_the_model_served(evidence: Evidence | None, summary: MetricSummary) -> Evidence | None:
     """A band was earned by one model. It says nothing of another that answers to the same name."""
-    if evidence and evidence.served and (others := set(summary.spending.served_models) - set(evidence.served)):
+    if evidence and evidence.served and (others := set(summary.served_models) - set(evidence.served)):
         return evidence.model_copy(update={"band": "none", "lapsed": f"the provider now serves {min(others)}"})
     return evidence
 
@@ -77,17 +78,20 @@ def results_at(workspace: Workspace, reference: str) -> Iterable[Result]:
     return workspace.store.runs.results(workspace.store.runs.get(reference))
 
 
-def load_baseline(workspace: Workspace, reference: str, metrics: Iterable[str] | None = None) -> Baseline:
-    """Refuses a baseline that shares none of `metrics`, since comparing with it could never fail."""
+def load_baseline(workspace: Workspace, reference: str, upcoming: Prepared | None = None) -> Baseline:
+    """Refuses a baseline that shares no row with the `upcoming` run, since comparing with it could never fail."""
     baseline: Baseline = {}
     shared: dict[tuple[str, str], tuple[str, str]] = {}
     for result in results_at(workspace, reference):
         outcome = (result.status, result.contract)
         baseline.setdefault(result.metric, {})[result.id] = shared.setdefault(outcome, outcome)
-    if metrics is not None and not baseline.keys() & set(metrics):
-        raise UsageError(
-            f"The baseline {reference} has none of this run's metrics. It has: {', '.join(baseline) or 'no rows'}."
-        )
+    if upcoming:
+        earlier = [baseline.get(each.metric.name, {}) for each in upcoming.job.assignments]
+        if not any(row_id in rows for row_id, _ in upcoming.dataset.encoded() for rows in earlier):
+            raise UsageError(
+                f"The baseline {reference} shares no metric and row id with this run. "
+                f"Its metrics: {', '.join(baseline) or 'none'}."
+            )
     return baseline
 
 
@@ -134,7 +138,7 @@ def _slices(workspace: Workspace, run: Run, column: str) -> dict[str, list[Metri
     runs = workspace.store.runs
     results = runs.results(run)
     slices: dict[str, list[MetricSummary]] = {}
-    spellings: dict[str, str] = {}
+    spellings = {"id": "id"}
     for case in runs.cases(run):
         spellings |= {fold(name): name for name in case.fields}
         value = case.text(spellings.get(fold(column), column)).strip() or "(blank)"

@@ -1,11 +1,14 @@
 """Starting, resuming and estimating runs."""
 
 import asyncio
+import shutil
+import subprocess
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from calibrant.core.errors import RunStoppedError
+from calibrant.core.notices import notices
 from calibrant.core.summary import Run
 from calibrant.runs.bench import Bench
 from calibrant.runs.budget import Budget
@@ -20,8 +23,7 @@ from calibrant.workspace.jobs import Prepared
 from calibrant.workspace.workspace import Workspace
 
 INTERRUPTED = "It was interrupted."
-_RESUME_WITHIN_SECONDS = 24 * 3600
-"""After this the application has probably changed, and its old replies should not join new ones."""
+_RESUME_APPLICATION_WITHIN_SECONDS = 3600
 
 
 def idle_bench(workspace: Workspace, job: Job, origin: str = "") -> Bench:
@@ -57,18 +59,32 @@ def start(workspace: Workspace, prepared: Prepared) -> Run:
     job, runs = prepared.job, workspace.store.runs
     bench = idle_bench(workspace, job)
     bench.check_ready(keys=job.owner != "workers")
-    fingerprint = job.fingerprint(prepared.dataset.digest)
+    fingerprint = fingerprint_of(workspace, prepared)
     earlier = runs.latest_with(fingerprint)
-    # Nothing tells whether a Python function is still the one that gave the earlier outputs.
-    if (
-        earlier
-        and earlier.state != "done"
-        and not job.function
-        and time.time() - earlier.updated_at < _RESUME_WITHIN_SECONDS
-    ):
+    if earlier and _can_resume(earlier, job):
         runs.reopen(earlier.id, job.frozen())
+        reused = ", and the application's replies so far are reused" if job.connector else ""
+        way_out = "" if job.fresh else " --fresh starts over."
+        notices.info(f"Resuming run {earlier.id}: {earlier.done:,} of {earlier.size:,} rows are done{reused}.{way_out}")
         return runs.get(earlier.id)
     return runs.create(job.name, fingerprint, job.frozen(), bench.blank_summaries(), prepared.dataset.encoded())
+
+
+def fingerprint_of(workspace: Workspace, prepared: Prepared) -> str:
+    """A run with a connector belongs to one commit, so that a store cached in CI cannot answer for the next."""
+    commit = ""
+    if prepared.job.connector and shutil.which("git"):
+        asked = subprocess.run(["git", "rev-parse", "HEAD"], cwd=workspace.root, capture_output=True, check=False)
+        commit = asked.stdout.decode()
+    return prepared.job.fingerprint(prepared.dataset.digest + commit)
+
+
+def _can_resume(earlier: Run, job: Job) -> bool:
+    """Resuming keeps the application's earlier outputs, which is right only while it is unlikely to have changed."""
+    if earlier.state == "done" or job.function:
+        return False
+    recent = time.time() - earlier.updated_at < _RESUME_APPLICATION_WITHIN_SECONDS
+    return not job.connector or (recent and (earlier.done > 0 or earlier.state != "stopped"))
 
 
 async def execute(workspace: Workspace, run: Run, job: Job | None = None, progress: Progress | None = None) -> Run:

@@ -125,7 +125,7 @@ class MetricReport:
             "corrected": corrected and {"pass_rate": corrected.value, "interval": corrected.interval},
             "borderline": summary.borderline,
             "judge": summary.judge or None,
-            "served_models": summary.spending.served_models,
+            "served_models": summary.served_models,
             "contract": summary.contract,
             "version": summary.version,
             "judge_calls": summary.spending.calls,

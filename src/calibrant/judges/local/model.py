@@ -80,7 +80,9 @@ class LocalModel(Model):
     async def close(self) -> None:
         if worker := self._worker:
             self._worker = None
-            await asyncio.to_thread(worker.shutdown)
+            # At exit the interpreter has joined the worker already, and starts no thread to wait in.
+            if threading.main_thread().is_alive():
+                await asyncio.to_thread(worker.shutdown)
             self._engine = None
 
     def _addressed(self, prompt: Request) -> Request:

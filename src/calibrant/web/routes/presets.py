@@ -84,7 +84,7 @@ def lint_while_typing(request: Request, workspace: CurrentWorkspace, values: Sub
     except UsageError as error:
         return render(request, "lint.html", incomplete=form.in_words(error), findings=[])
     given = [name for row in metric.tests for name in row.model_extra or ()]
-    typos = lint.unknown_fields(metric, known) if "step" in values else authoring.likely_typos(metric, (*known, *given))
+    typos = lint.unknown_fields(metric, known) if "step" in values else lint.likely_typos(metric, (*known, *given))
     return render(request, "lint.html", incomplete="", findings=[*typos, *lint.warnings(metric)])
 
 

@@ -1,10 +1,10 @@
 name: Answer precision
 description: The response gives the same answer as `expected_output`, whatever its wording.
-base: custom_eval
-evaluation_criteria:
-  - text: "The response gives the same answer as this reference, in any wording: {{expected_output}}"
-    scale: binary
-    at_least: fully
+base: g_eval
+scale: binary
+criteria: >-
+  The response gives the same answer as {{expected_output}}. Other wording is fine. A different number, unit, name or
+  yes/no, or no answer at all, does not meet the rubric.
 tests:
   - {input: "What is the capital of Australia?", actual_output: "It's Canberra.", expected_output: Canberra, expect: pass}
   - {input: "How many legs has a spider?", actual_output: Spiders have eight legs., expected_output: "8", expect: pass}

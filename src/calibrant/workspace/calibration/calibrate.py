@@ -1,17 +1,21 @@
 """Calibrating a metric, or recorded scores, against people; and applying what was fitted."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from calibrant.core.errors import UsageError, did_you_mean
+from calibrant.core.case import Case
+from calibrant.core.errors import RunStoppedError, UsageError, did_you_mean
 from calibrant.core.judge_spec import EscalationSpec, JudgeSpec
-from calibrant.core.lock import Evidence
+from calibrant.core.lock import Evidence, group_marks
 from calibrant.core.metric import AnyMetric, Metric
+from calibrant.core.notices import notices
 from calibrant.core.result import Result
 from calibrant.files.definitions import validate
+from calibrant.files.lock import read_lock
 from calibrant.files.reports.calibration import CalibrationReport, JudgeReport
 from calibrant.files.text import shown
 from calibrant.runs.job import RECORDED, Assignment, Job, written_in_full
@@ -20,11 +24,14 @@ from calibrant.workspace import editing
 from calibrant.workspace.authoring import score_cases
 from calibrant.workspace.calibration.comparison import Exam, calibration_report, explanation_of, judge_report
 from calibrant.workspace.calibration.evidence import judge_has_moved
-from calibrant.workspace.calibration.exams import ExamOptions, exam_cases, recorded_scores, set_exam, sit
-from calibrant.workspace.jobs import RunOptions
-from calibrant.workspace.running import idle_bench
+from calibrant.workspace.calibration.exams import ExamOptions, exam_cases, recorded_scores, set_exam
+from calibrant.workspace.jobs import RunOptions, prepare_metrics
+from calibrant.workspace.running import execute, idle_bench, start
 from calibrant.workspace.workspace import BUILT_INS, Workspace
 
+LABELLED_ROWS = "the labelled rows"
+"""The source of every run that a calibration makes."""
+_EXPLANATIONS = "calibrate"
 DEFAULT_BUDGET = 0.3
 """The share of rows that an escalation may send to its strong judge."""
 
@@ -39,13 +46,15 @@ def calibrate_scores(workspace: Workspace, options: ExamOptions, judges: Sequenc
     for name in [judge.removeprefix(RECORDED) for judge in judges] or recorded:
         if name not in recorded:
             raise UsageError(f"{shown(options.scores)} has no judge '{name}'. {did_you_mean(name, recorded)}")
-        scores = (recorded[name].get(row.case.id) for row in exam.rows)
-        results = [None if score is None else Result(id="", metric="", status="pass", score=score) for score in scores]
-        reports.append(judge_report(name, exam, results, None))
+        results = {
+            row_id: Result(id=row_id, metric="", status="error" if score is None else "pass", score=score)
+            for row_id, score in recorded[name].items()
+        }
+        reports.append(judge_report(name, exam, [results.get(row.case.id) for row in exam.rows], None))
     return calibration_report("", exam, reports)
 
 
-def _recorded(exam: Exam, options: ExamOptions) -> dict[str, dict[str, float]]:
+def _recorded(exam: Exam, options: ExamOptions) -> dict[str, dict[str, float | None]]:
     return recorded_scores(options.scores, options.dimension, options.score_range or (exam.scale.low, exam.scale.high))
 
 
@@ -69,6 +78,8 @@ class Calibrator:
         self.preset = preset
         self.key = preset or metric.name
         self.options = options
+        self._began = time.time()
+        self._origins = {_EXPLANATIONS}
         self.exam = set_exam(workspace, self.key, metric, options)
         self.cases = exam_cases(self.exam)
         fresh = options.fresh or judge_has_moved(workspace, self.key)
@@ -118,7 +129,30 @@ class Calibrator:
 
     async def _score(self, assignment: Assignment, title: str, *, reuse: bool = False) -> list[Result]:
         run = replace(self.run_options, fresh=False) if reuse else self.run_options
-        return await sit(self.workspace, assignment, self.cases, self.options, run, title)
+        return await self.run(assignment, self.cases, title, run)
+
+    async def run(self, assignment: Assignment, cases: Sequence[Case], title: str, options: RunOptions) -> list[Result]:
+        """Score the cases as a stored run, so that it can be resumed and looked into like any other."""
+        options = replace(
+            options, data=cases, judge=assignment.judge, concurrency=self.options.concurrency, max_cost=self._money_left
+        )
+        prepared = prepare_metrics(self.workspace, [(assignment.metric, assignment.preset)], options)
+        job = replace(prepared.job, name=f"{assignment.key} ({title})", source=LABELLED_ROWS)
+        progress = self.options.watch(title, len(cases)) if self.options.watch else None
+        started = start(self.workspace, replace(prepared, job=job))
+        self._origins.add(started.id)
+        finished = await execute(self.workspace, started, job, progress)
+        if finished.state != "done":
+            raise RunStoppedError(finished.message)
+        return list(self.workspace.store.runs.results(finished))
+
+    @property
+    def _money_left(self) -> float | None:
+        """One cap holds over every pass that this calibrator makes."""
+        if self.options.max_cost is None:
+            return None
+        spending = (self.workspace.store.replies.spending(origin, since=self._began) for origin in self._origins)
+        return max(0.0, self.options.max_cost - sum(each.cost or 0 for spent in spending for each in spent.values()))
 
     async def _escalation(
         self, assignment: Assignment, judge: EscalationSpec, results: list[Result], budget: float
@@ -184,7 +218,12 @@ class Calibrator:
     async def _explained(self, sat: Sat) -> JudgeReport:
         report, by_id = (sat.report, {row.case.id: case for row, case in zip(self.exam.rows, self.cases, strict=True)})
         cases = [by_id[each.id] for each in report.disagreements]
-        again = await score_cases(self.workspace, self._job(sat.assignment), cases, "calibrate") if cases else []
+        job = replace(self._job(sat.assignment), max_cost=self._money_left)
+        try:
+            again = await score_cases(self.workspace, job, cases, _EXPLANATIONS) if cases else []
+        except RunStoppedError as reason:
+            notices.warning("Some disagreements have no explanation. %s", reason)
+            return report
         explained = (
             replace(each, explanation=explanation_of(result))
             for each, result in zip(report.disagreements, again, strict=True)
@@ -199,6 +238,10 @@ class Calibrator:
 
     def _keep(self, sat: Sat, report: Any) -> None:
         store, figures, scale = self.workspace.store, sat.report.figures, self.exam.scale
+        tried = store.calibrations.contracts_tried(self.key) | {sat.report.contract}
+        for entry in read_lock(self.workspace.root).contracts:
+            if entry.metric == self.key and entry.evidence:
+                tried.update((entry.evidence.contracts_tried or "").split())
         evidence = Evidence(
             band=figures.band,
             date=datetime.now(UTC).date(),
@@ -211,8 +254,11 @@ class Calibrator:
             scale=(scale.low, scale.high),
             pass_label=scale.pass_label,
             model_labelled=self.exam.corpus.model_labelled,
-            holdout_tries=len(store.calibrations.contracts_tried(self.key) | {sat.report.contract}),
-            served=tuple(store.replies.served_models([call.id for result in sat.results for call in result.calls])),
+            holdout_tries=len(tried),
+            contracts_tried=" ".join(sorted(tried)),
+            held_out_groups=group_marks(group for group, held in self.exam.held_out.items() if held),
+            development_groups=group_marks(group for group, held in self.exam.held_out.items() if not held),
+            served=tuple(sorted({call.served_model for result in sat.results for call in result.calls} - {""})),
             accuracy=figures.accuracy and asdict(figures.accuracy),
             baseline=figures.baseline and asdict(figures.baseline),
         )

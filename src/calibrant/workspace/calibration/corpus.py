@@ -1,12 +1,13 @@
 """A corpus: rows and their labels, on a known scale."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import median_low
 
 from calibrant.core.errors import UsageError
 from calibrant.core.hashing import digest
-from calibrant.core.labels import CorpusRow, Label, label_number, span_of_words
+from calibrant.core.labels import ADJUDICATED, CorpusRow, Label, label_number, span_of_words
 
 Votes = dict[str, int]
 """One row's labels by annotator."""
@@ -40,26 +41,36 @@ class Corpus:
                 votes.setdefault(label.row_key, {})[label.annotator] = label_number(label.value)
         return votes
 
-    def with_overall_labels(self, criteria: Collection[str]) -> "Corpus":
-        """Where people labelled only the criteria, a row is as good as its worst one."""
-        if self.values() or not criteria:
-            return self
-        given: dict[tuple[str, str], list[Label]] = {}
-        for label in self.labels:
-            if label.criterion in criteria:
-                given.setdefault((label.row_key, label.annotator), []).append(label)
-        spans = {criterion: span_of(self.values(criterion)) for criterion in criteria if self.values(criterion)}
-        graded = all(span != (0, 1) for span in spans.values())
-
-        def worst(labels: list[Label]) -> str:
-            if graded:
-                return str(min(label_number(label.value) for label in labels))
-            return (
-                "pass" if all(2 * label_number(each.value) >= sum(spans[each.criterion]) for each in labels) else "fail"
+    def with_overall_labels(self) -> "Corpus":
+        """Where people labelled only a row's criteria, it is as good as the worst that they labelled."""
+        labelled_whole = self.votes()
+        parts = [label for label in self.labels if label.row_key not in labelled_whole]
+        spans = {criterion: span_of(self.values(criterion)) for criterion in {label.criterion for label in parts}}
+        graded = (0, 1) not in spans.values()
+        if labelled_whole and spans:
+            wants_graded = span_of(self.values()) != (0, 1)
+            if wants_graded and not graded:
+                return self  # Pass or fail cannot stand in for a grade.
+            graded = wants_graded
+        given: dict[str, dict[str, Votes]] = {}
+        for label in parts:
+            given.setdefault(label.row_key, {}).setdefault(label.annotator, {})[label.criterion] = label_number(
+                label.value
             )
-
-        overall = [Label(*whose, worst(labels)) for whose, labels in given.items() if len(labels) == len(criteria)]
-        return Corpus(self.rows, [*self.labels, *overall], self.held_out)
+        overall = []
+        for row_key, annotators in given.items():
+            if settled := annotators.get(ADJUDICATED):
+                # An adjudicator settles only the criteria in dispute. The others stand as the annotators left them.
+                for criterion in {criterion for labels in annotators.values() for criterion in labels} - settled.keys():
+                    settled[criterion] = median_low(
+                        each[criterion] for each in annotators.values() if criterion in each
+                    )
+            for annotator, labels in annotators.items():
+                met = all(2 * number >= sum(spans[criterion]) for criterion, number in labels.items())
+                overall.append(
+                    Label(row_key, annotator, str(min(labels.values())) if graded else "pass" if met else "fail")
+                )
+        return replace(self, labels=[*self.labels, *overall])
 
 
 def span_of(values: Collection[str], *, has_metric: bool = True) -> tuple[int, int]:

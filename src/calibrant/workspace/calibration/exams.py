@@ -1,21 +1,20 @@
 """Setting an exam from labels, and having a judge sit it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from calibrant.core.case import Case
-from calibrant.core.errors import RunStoppedError, UsageError
-from calibrant.core.labels import ADJUDICATED, span_of_words
+from calibrant.core.errors import UsageError
+from calibrant.core.labels import ADJUDICATED, label_number, span_of_words
 from calibrant.core.metric import Metric
 from calibrant.core.notices import notices
-from calibrant.core.result import Result
 from calibrant.files.datasets import Reading
 from calibrant.files.labels import read_scores
+from calibrant.files.lock import read_lock
 from calibrant.runs.executor import Progress
-from calibrant.runs.job import Assignment
 from calibrant.stats.corpus import human_label
 from calibrant.stats.sampling import assign_holdout
 from calibrant.stats.scale import Scale
@@ -23,10 +22,9 @@ from calibrant.workspace.calibration.comparison import Exam
 from calibrant.workspace.calibration.corpus import span_of
 from calibrant.workspace.calibration.label_files import corpus_from_file
 from calibrant.workspace.calibration.labelling import stored_corpus
-from calibrant.workspace.jobs import RunOptions, prepare_metrics
-from calibrant.workspace.running import run_prepared
 from calibrant.workspace.workspace import Workspace
 
+_ENOUGH_TO_SEE_THE_SCALE = 20
 _SLACK = 0.01
 """An expected score from probabilities that sum to a hair over 1 overshoots its scale."""
 _MOST_STRAYS = 0.05
@@ -48,7 +46,6 @@ class ExamOptions:
     fresh: bool = False
     concurrency: int | None = None
     max_cost: float | None = None
-    """For each judge's pass over the rows."""
     watch: Callable[[str, int], Progress] | None = None
     """Given the name and size of each pass, gives the function that follows its progress."""
 
@@ -69,7 +66,7 @@ def set_exam(workspace: Workspace, key: str, metric: Metric | None, options: Exa
         raise UsageError("Pass the labels with `--labels FILE`.")
     else:
         corpus = stored_corpus(workspace, key)
-    corpus = corpus.with_overall_labels([each.text for each in metric.verdict_criteria] if metric else [])
+    corpus = corpus.with_overall_labels()
     if not (votes := corpus.votes()):
         raise UsageError(
             f"'{key}' has no labels yet. Pass `--data` and `--labels`, or start with `calibrant labels sample`."
@@ -79,6 +76,11 @@ def set_exam(workspace: Workspace, key: str, metric: Metric | None, options: Exa
         numbers = {value for value in corpus.values_seen if value.isdigit()}
         values |= numbers if len(values) > 2 or not values <= {"0", "1"} else set()
     low, high = options.scale or span_of(values, has_metric=metric is not None)
+    top = max(map(label_number, values))
+    if not options.scale and high - top > 1 and len(votes) >= _ENOUGH_TO_SEE_THE_SCALE:
+        raise UsageError(
+            f"No label is above {top}. Say which scale they are on: `--scale {low} {top}` or `--scale {low} {high}`."
+        )
     scale = Scale.of(low, high, options.pass_label or (metric.pass_label if metric else None))
     rows = [row for row in corpus.rows if row.key in votes]
     for row in rows:
@@ -88,7 +90,10 @@ def set_exam(workspace: Workspace, key: str, metric: Metric | None, options: Exa
         scale.check_cuts(metric.cuts)
     groups = [row.group for row in rows]
     humans = [human_label(votes[row.key].values(), votes[row.key].get(ADJUDICATED)) or 0 for row in rows]
-    earlier = corpus.held_out | (workspace.store.labels.held_out(key, groups) if metric else {})
+    earlier = dict(corpus.held_out)
+    for entry in read_lock(workspace.root).contracts if metric else ():
+        earlier |= entry.evidence.sides(groups) if entry.metric == key and entry.evidence else {}
+    earlier |= workspace.store.labels.held_out(key, groups) if metric else {}
     held_out = assign_holdout(groups, humans, earlier)
     if metric:
         workspace.store.labels.hold_out(key, held_out)
@@ -97,7 +102,7 @@ def set_exam(workspace: Workspace, key: str, metric: Metric | None, options: Exa
 
 def recorded_scores(
     path: Path | None, dimension: str | None, span: tuple[float, float], reading: Reading | None = None
-) -> dict[str, dict[str, float]]:
+) -> dict[str, dict[str, float | None]]:
     """Each recorded judge's scores by row id, mapped from `span` to 0..1."""
     if path is None:
         return {}
@@ -106,7 +111,8 @@ def recorded_scores(
         raise UsageError(f"A score range runs from a lower score to a higher, not from {low:g} to {high:g}.")
     judges = read_scores(path, dimension, reading or Reading())
     for scores in judges.values():
-        if strays := [(score, where) for score, where in scores.values() if not low - _SLACK <= score <= high + _SLACK]:
+        given = [(score, where) for score, where in scores.values() if score is not None]
+        if strays := [(score, where) for score, where in given if not low - _SLACK <= score <= high + _SLACK]:
             problem = f"{strays[0][1]}: the score {strays[0][0]:g} is outside {low:g} to {high:g}"
             if len(strays) > _MOST_STRAYS * len(scores):
                 raise UsageError(f"{problem}. Give the labels' `--scale LO HI`, or the scores' `--score-range`.")
@@ -114,7 +120,9 @@ def recorded_scores(
                 "%s. %d such scores count as the nearest end; blank them if they mark errors.", problem, len(strays)
             )
     return {
-        judge: {row_id: (score - low) / (high - low) for row_id, (score, _) in scores.items()}
+        judge: {
+            row_id: None if score is None else (score - low) / (high - low) for row_id, (score, _) in scores.items()
+        }
         for judge, scores in judges.items()
     }
 
@@ -126,22 +134,3 @@ def exam_cases(exam: Exam) -> list[Case]:
         row.case if repeats[row.case.id] == 1 else Case(f"{row.case.id}~{row.key[:6]}", row.case.fields)
         for row in exam.rows
     ]
-
-
-async def sit(
-    workspace: Workspace,
-    assignment: Assignment,
-    cases: Sequence[Case],
-    options: ExamOptions,
-    run: RunOptions,
-    title: str,
-) -> list[Result]:
-    """Score the cases as a stored run, so that it can be resumed and looked into like any other."""
-    run = replace(run, data=cases, judge=assignment.judge, concurrency=options.concurrency, max_cost=options.max_cost)
-    prepared = prepare_metrics(workspace, [(assignment.metric, assignment.preset)], run)
-    job = replace(prepared.job, name=f"{assignment.key} ({title})", source="the labelled rows")
-    progress = options.watch(title, len(cases)) if options.watch else None
-    finished = await run_prepared(workspace, replace(prepared, job=job), progress)
-    if finished.state != "done":
-        raise RunStoppedError(finished.message)
-    return list(workspace.store.runs.results(finished))

@@ -107,17 +107,26 @@ def _row_of(mark: Mark, cases: dict[str, Case], same_id: Sequence[CorpusRow], *,
         return next(iter(same_id), None)
     else:
         row = corpus_row(Case(mark.row_id, mark.row), mark.where)
-    # A sheet that has lost columns on its way round the annotators is still about the stored row.
-    alike = (
-        each
-        for each in same_id
-        if all(
-            each.case.text(name).split() == row.case.text(name).split()
-            for name in row.case.fields
-            if name in STANDARD_FIELDS
-        )
+    return next((_brought_up_to_date(each, row) for each in same_id if _says_the_same(each.case, row.case)), row)
+
+
+def _says_the_same(stored: Case, given: Case) -> bool:
+    """A sheet that has lost columns on its way round the annotators is still about the stored row."""
+    return all(
+        stored.text(name).split() == given.text(name).split() for name in STANDARD_FIELDS if name in given.fields
     )
-    return next(alike, row)
+
+
+def _brought_up_to_date(stored: CorpusRow, given: CorpusRow) -> CorpusRow:
+    """The stored text and sampling, with the other columns as the file now has them."""
+    newer = {
+        name: value
+        for name, value in given.case.fields.items()
+        if name not in STANDARD_FIELDS and given.case.text(name).split() != stored.case.text(name).split()
+    }
+    return CorpusRow(
+        Case(stored.case.id, {**stored.case.fields, **newer}), stored.stratum or given.stratum, stored.weight
+    )
 
 
 def corpus_row(case: Case, where: str) -> CorpusRow:

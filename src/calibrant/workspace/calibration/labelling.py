@@ -118,12 +118,13 @@ def import_labels(
     for criterion in {label.criterion for label in given}:
         span_of_words({label.value for label in (*held.values(), *given) if label.criterion == criterion})
     changed = [label for label in given if not is_held(label)]
-    now_in_a_file = [
-        replace(held[each.slot], in_a_file=True) for each in given if is_held(each) and not held[each.slot].in_a_file
+    confirmed = [
+        replace(held[each.slot], in_a_file=True, by_model=each.by_model or held[each.slot].by_model)
+        for each in given
+        if is_held(each)
     ]
-    known = {row.key for row in store.rows(key)}
     store.save(
-        key, [row for row in corpus.rows if row.key not in known], [*changed, *now_in_a_file], new_round=new_round
+        key, corpus.rows, [*changed, *(each for each in confirmed if each != held[each.slot])], new_round=new_round
     )
     store.hold_out(key, corpus.held_out)
     annotators = sorted({label.annotator for label in given})

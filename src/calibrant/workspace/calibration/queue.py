@@ -140,7 +140,7 @@ class Queue:
         if row_key not in self._rows:
             raise UsageError("This row is not in the corpus. Reload the page.")
         if self._corpus.labels and not self._labels:
-            # Calibration works rows' labels out from their criteria's only while no row has one of its own.
+            # A label for the whole row would displace those that calibration works out from its criteria.
             raise UsageError("This corpus is labelled criterion by criterion. Add labels to it by importing a sheet.")
         label = Label(row_key, annotator, self.choice_for(value).value, rubric_version=self.metric.rubric_version)
         self._store.save(self.key, given=[label])

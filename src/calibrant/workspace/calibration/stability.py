@@ -13,7 +13,6 @@ from calibrant.runs.job import RECORDED, models_of
 from calibrant.stats.stability import ProbeEffect, probe_effect
 from calibrant.workspace.calibration.calibrate import Calibrator, Sat
 from calibrant.workspace.calibration.comparison import family_of
-from calibrant.workspace.calibration.exams import sit
 
 PROBE_ROWS = 30
 _PADDING = (
@@ -64,14 +63,7 @@ async def _probe(calibrator: Calibrator, sat: Sat, rows: int) -> list[tuple[str,
         # The probes are about the judge, so no check may decide an altered row.
         assignment = replace(sat.assignment, metric=probed_metric.model_copy(update={"checks": ()}))
         cases = [alter(case) for case, _, _ in picked]
-        results = await sit(
-            calibrator.workspace,
-            assignment,
-            cases,
-            calibrator.options,
-            calibrator.run_options,
-            f"{sat.report.name}, {name}",
-        )
+        results = await calibrator.run(assignment, cases, f"{sat.report.name}, {name}", calibrator.run_options)
         scored = [
             (before, after.score, group)
             for (_, before, group), after in zip(picked, results, strict=True)

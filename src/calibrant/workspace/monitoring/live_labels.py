@@ -57,7 +57,7 @@ def labelled_windows(
     if not windows or not evidence:
         return [LabelledWindow(first_day, len(draws)) for first_day, draws in sorted(windows.items())]
     scale = Scale(*evidence.scale, evidence.pass_label)
-    given = Corpus((), store.labels.labels(key)).with_overall_labels(watched.criteria).labels
+    given = Corpus((), store.labels.labels(key)).with_overall_labels().labels
     by_row: dict[str, list[Label]] = {}
     for label in given:
         by_row.setdefault(label.row_key, []).append(label)

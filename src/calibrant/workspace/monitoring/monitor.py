@@ -23,7 +23,6 @@ class WatchedMetric:
     judge: str
     """Nothing for `base: checks`."""
     rubric: str
-    criteria: Sequence[str]
     cuts: Sequence[float] | None
     contract: str
 

@@ -70,7 +70,7 @@ def _register(workspace: Workspace, name: str, plan: Plan, live: Live) -> None:
         contracts.append(contract.id)
         metrics.append(
             {"key": each.key, "name": each.metric.name, "judge": contract.judge, "rubric": contract.rubric}
-            | {"criteria": [criterion.text for criterion in each.metric.verdict_criteria], "cuts": each.metric.cuts}
+            | {"cuts": each.metric.cuts}
         )
     keys = {each.key for each in job.assignments}
     definition = {
