@@ -104,7 +104,7 @@ def run_peer(name: str, environments: Path, folder: Path, base_url: str, **task:
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", environments / name], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS[name]], check=True)
-    (folder / "task.json").write_text(json.dumps({"concurrency": None, **task}, default=str))
+    (folder / "task.json").write_text(json.dumps({"concurrency": None, "draw_tokens": None, **task}, default=str))
     driver = HERE / "peers" / f"run_{name.replace('-', '_')}.py"
     return measure([python, driver, folder / "task.json"], folder, pointing_at(base_url), allowed=(0,))
 

@@ -33,7 +33,9 @@ def scores_of(tool: str, rows: Path, folder: Path, options: argparse.Namespace) 
     # The peers have their own scales, so the anchors reach them as the two ends of it.
     rubric = f"{metric['criteria']} The lowest score is {metric['anchors'][1]}, the highest {metric['anchors'][5]}."
     task = {"kind": "g_eval", "rows": rows, "model": options.model, "rubric": rubric, "concurrency": 1}
-    measured = run_peer(tool, options.environments.resolve(), folder, options.base_url, **task)
+    measured = run_peer(
+        tool, options.environments.resolve(), folder, options.base_url, draw_tokens=options.draw_tokens, **task
+    )
     return measured.scores, measured.seconds
 
 
@@ -44,6 +46,7 @@ def main() -> None:
     parser.add_argument("--base-url", required=True)
     parser.add_argument("--model", required=True)
     parser.add_argument("--environments", type=Path, default=Path(".tools/peers"))
+    parser.add_argument("--draw-tokens", type=int, help="cap eval-ai-library's draws, which ramble at temperature 2")
     options = parser.parse_args()
     reviews = options.data / "restaurant_reviews"
     humans = human_labels(reviews)

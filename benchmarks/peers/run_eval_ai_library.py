@@ -2,8 +2,18 @@ import asyncio
 from typing import Any
 
 from eval_lib import CustomEvalMetric, EvalTestCase, GEval, evaluate
+from eval_lib.llm_client import chat_complete
+from eval_lib.metrics.geval import geval
 from task import emit, rows, task
 
+
+async def capping_draws(*arguments: Any, temperature: float, **options: Any) -> Any:
+    cap = {"max_tokens": task.draw_tokens} if temperature > 1 else None
+    return await chat_complete(*arguments, temperature=temperature, extra_kwargs=cap, **options)
+
+
+if task.draw_tokens:
+    geval.chat_complete = capping_draws
 if task.kind == "g_eval":
     metric = GEval(model=f"openai:{task.model}", threshold=0.5, name="rubric", criteria=task.rubric)
 else:

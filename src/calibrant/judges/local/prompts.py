@@ -87,7 +87,9 @@ class _Layout:
     def context(self) -> str:
         opening = self._rubric(self._sole_rating) if self._sole_rating else _CRITERION["introduction"]
         names = sorted(self._evidence, key=lambda name: (name == "actual_output", name != "input", name))
-        return f"{opening}{fence({self._tags.get(name, name): self._evidence[name] for name in names})}\n\n"
+        fenced = fence({self._tags.get(name, name): self._evidence[name] for name in names})
+        remark = "" if self._evidence["actual_output"].strip() else _TEXTS["empty_response"]
+        return f"{opening}{fenced}\n\n{remark}"
 
     def asks(self, question: Question) -> list[Ask]:
         """A criterion takes up to three: whether it is met, to which anchored degree, and if it applies."""

@@ -1,6 +1,8 @@
 name: Brand tone
 description: A reply sounds like a kind person, not a form letter.
 base: g_eval
+checks:
+  - {kind: non_empty}
 criteria: The reply is warm and uses plain words, with no jargon and no blame.
 anchors:
   1: rude or blaming
