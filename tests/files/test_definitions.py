@@ -64,6 +64,7 @@ def test_numbers_and_dates_stay_as_they_were_typed(folder):
             "aliases",
         ),
         ("a: &a [*a]", "aliases"),
+        ("a: [" + "1," * 400_000 + "]", "over the limit of 50,000 values"),
         ("a: " + "[" * 5000, "not valid YAML"),
         ("a: " + "x" * 1_000_001, "over the limit"),
         ("- a list", "keys and values are expected"),

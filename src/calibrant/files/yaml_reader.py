@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, Self
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer, ComposerError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
@@ -14,6 +15,19 @@ from calibrant.core.limits import MAX_DEFINITION_BYTES, MAX_DEFINITION_NODES, MA
 
 QUOTE_IT = "Put the text in quotes."
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,30})?(\.\d+)?([eE][-+]?\d{1,2})?")
+
+
+class _CountingComposer(Composer):
+    """Stops at the limit, where parsing a whole file of tiny values would take many seconds."""
+
+    _nodes = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._nodes += 1
+        if self._nodes > MAX_DEFINITION_NODES:
+            problem = f"it is over the limit of {MAX_DEFINITION_NODES:,} values"
+            raise ComposerError(problem=problem, problem_mark=self.parser.peek_event().start_mark)
+        return super().compose_node(parent, index)
 
 
 class _SpelledFloat(float):
@@ -36,6 +50,7 @@ def _nodes(text: str) -> Node | None:
     """Definitions are read afresh on each use, and parsing is most of that. Nothing changes these nodes."""
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_NESTING
+    yaml.Composer = _CountingComposer
     root: Node | None = yaml.compose(text)
     return root
 
