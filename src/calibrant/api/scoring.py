@@ -73,7 +73,7 @@ async def _score(
     workspace = runtime().workspace()
     metric, preset = named_metric(workspace, given)
     row = {**({"id": case.id, **case.fields} if isinstance(case, Case) else case or {}), **fields}
-    [checked] = read_dataset([row], wanted=(*metric.judged_fields, *metric.checked_fields))
+    [checked] = read_dataset([row], wanted=metric.named_fields)
     # A test must not pass because a criterion was skipped over a name that the case never had.
     if typos := (unknown_fields if strict else likely_typos)(metric, checked.fields):
         raise UsageError("\n".join(map(str, typos)))

@@ -121,6 +121,11 @@ class Metric(Definition):
     def checked_fields(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for check in self.checks for name in check.needs))
 
+    @property
+    def named_fields(self) -> tuple[str, ...]:
+        """Every field that the rubric or a check names, each once."""
+        return tuple(dict.fromkeys((*self.judged_fields, *self.checked_fields)))
+
 
 def _lower_keys(anchors: object) -> object:
     if isinstance(anchors, dict):

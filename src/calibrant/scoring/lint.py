@@ -85,7 +85,7 @@ def unknown_fields(
     """Placeholders and checked fields that name nothing. `shown_to_judge` narrows what a rubric may name."""
     known = {"id", *STANDARD_FIELDS, *columns}
     findings = []
-    for name in dict.fromkeys((*metric.judged_fields, *metric.checked_fields)):
+    for name in metric.named_fields:
         if name not in known:
             message, suggestion = f"{{{{{name}}}}} names no field.", did_you_mean(name, known)
         elif (
@@ -103,7 +103,7 @@ def unknown_fields(
 
 def likely_typos(metric: Metric, fields: Collection[str]) -> list[Finding]:
     """Where more columns may exist than `fields`, a name is wrong only if it resembles one that goes unused."""
-    named = (*metric.judged_fields, *metric.checked_fields)
+    named = metric.named_fields
 
     def resembles(name: str, others: Iterable[str], cutoff: float) -> bool:
         return bool(get_close_matches(name.lower(), [each for each in others if each not in named], 1, cutoff))

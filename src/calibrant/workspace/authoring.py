@@ -46,7 +46,7 @@ def lint_file(workspace: Workspace, reference: str, data: Path | None = None) ->
         path, is_plan = find_target(workspace, reference, prefer_metric=data is not None)
         if not is_plan:
             metric = workspace.load_metric(path)
-            wanted = (*metric.judged_fields, *metric.checked_fields)
+            wanted = metric.named_fields
             return lint_metric(metric, read_dataset(data, wanted=wanted, required=("input",)).columns if data else None)
         plan = workspace.load_plan(path)
         # Any judge will do: whether one is set is a matter for the command that runs the plan.

@@ -159,7 +159,7 @@ def field_errors(job: Job, columns: Collection[str], opted_in: Collection[str] |
 
 def wanted_fields(job: Job) -> list[str]:
     """The columns that the job names, so that the reader finds them however the dataset spells them."""
-    names = [name for each in job.assignments for name in (*each.metric.judged_fields, *each.metric.checked_fields)]
+    names = [name for each in job.assignments for name in each.metric.named_fields]
     return [*names, *(job.connector[1].needs if job.connector else ())]
 
 

@@ -34,7 +34,7 @@ def corpus_from_file(
     reading = reading or Reading()
     source = shown(Path(path)) if isinstance(path, str | os.PathLike) else "The labels"
     one_file = data is None or data is path or (isinstance(data, Path) and data == path)
-    wanted = (*ABOUT_ROWS, *(metric.judged_fields + metric.checked_fields if metric else ()))
+    wanted = (*ABOUT_ROWS, *(metric.named_fields if metric else ()))
     cases = {case.id: case for case in read_dataset(data, reading, wanted=wanted)} if data is not None else {}
     columns = {
         *wanted,

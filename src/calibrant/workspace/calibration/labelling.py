@@ -38,7 +38,7 @@ def sample_dataset(
     by: str | None = None,
     reading: Reading | None = None,
 ) -> list[CorpusRow]:
-    dataset = read_dataset(data, reading, wanted=(*metric.judged_fields, *metric.checked_fields, by or "stratum"))
+    dataset = read_dataset(data, reading, wanted=(*metric.named_fields, by or "stratum"))
     if by and by not in dataset.columns:
         raise UsageError(f"{dataset.source} has no column '{by}'. {did_you_mean(by, dataset.columns)}")
     return _sample(workspace, key, dataset, {case.id: case.text(by).strip() if by else "" for case in dataset}, size)

@@ -91,7 +91,7 @@ class Queue:
 
     def evidence(self, row: CorpusRow) -> dict[str, str]:
         """What the judge is shown, and no more: another column, or the id, may give the answer away."""
-        names = dict.fromkeys((*STANDARD_FIELDS, *self.metric.judged_fields, *self.metric.checked_fields))
+        names = dict.fromkeys((*STANDARD_FIELDS, *self.metric.named_fields))
         return {name: row.case.text(name) for name in names if row.case.has(name)}
 
     def annotator(self, name: str) -> str:
