@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from calibrant import CustomEval, GEval
-from calibrant.workspace.calibration.locking import current_contract
+from calibrant.workspace.contracts import current_contract
 from calibrant.workspace.workspace import Workspace
 from support.provider import refused
 
@@ -100,7 +100,7 @@ def test_status_says_what_is_stale(pinned, provider):
 
 
 def test_a_lock_from_a_newer_release_is_refused(pinned):
-    pinned.write("calibrant.lock", pinned.read("calibrant.lock").replace("format: 1", "format: 99\nnew: key"))
+    pinned.write("calibrant.lock", pinned.read("calibrant.lock").replace("format: 2", "format: 99\nnew: key"))
     assert "newer Calibrant" in pinned.run(*RUN).err
 
 

@@ -16,14 +16,14 @@ from calibrant.core.metric import Metric
 from calibrant.core.notices import notices
 from calibrant.core.result import Result
 from calibrant.core.summary import MetricSummary
+from calibrant.core.verdict import Caveat, State
 from calibrant.files.datasets import Reading
 from calibrant.files.reports.exports import Exportable, export
 from calibrant.files.reports.run import RunReport
 from calibrant.scoring.grade import Explain
-from calibrant.workspace import reporting
+from calibrant.workspace import reporting, running
 from calibrant.workspace.calibration.locking import locked
 from calibrant.workspace.jobs import Prepared, RunOptions, prepare, prepare_metrics
-from calibrant.workspace.running import run_prepared
 from calibrant.workspace.workspace import Workspace
 
 
@@ -41,6 +41,8 @@ class EvaluateOptions(TypedDict, total=False):
     locked: bool
     concurrency: int
     max_cost: float
+    resume: bool | str
+    """Go on with a stopped run, and keep its application's replies: the latest of this call, or one by its id."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,19 @@ class Evaluation:
     @property
     def passed(self) -> bool:
         """Whether every row was judged and the gate is met."""
-        return self.report.outcome == "met"
+        return self.verdict == "met"
+
+    @property
+    def verdict(self) -> State:
+        return self.report.verdict.state
+
+    @property
+    def caveats(self) -> Sequence[Caveat]:
+        return self.report.verdict.caveats
+
+    def __bool__(self) -> bool:
+        """So that `assert evaluate(...)` cannot pass on a gate that is not met."""
+        return self.passed
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the results as .jsonl, .csv, .xml (JUnit), .md or .html."""
@@ -67,7 +81,7 @@ class Evaluation:
 
     def __repr__(self) -> str:
         rates = ", ".join(f"{name}: {each.passed}/{each.rows} pass" for name, each in self.metrics.items())
-        return f"<Evaluation {self.report.headline.lower()}; {rates}>"
+        return f"<Evaluation {self.report.verdict.headline.lower()}; {rates}>"
 
 
 def evaluate(
@@ -90,11 +104,17 @@ async def aevaluate(
         prepared = await asyncio.to_thread(_prepare, workspace, metrics, data, options)
         for warning in prepared.warnings:
             notices.info("%s", warning)
-        run = await run_prepared(workspace, prepared)
+        if wanted := options.get("resume"):
+            stopped = running.unfinished(workspace, None if wanted is True else wanted, prepared)
+            started = running.resume(workspace, stopped, prepared.job)
+        else:
+            started = running.start(workspace, prepared)
+        run = await running.execute(workspace, started, prepared.job)
         runs = workspace.store.runs
         if run.state != "done" and not run.done:
             raise RunStoppedError(run.message)
-        return Evaluation(reporting.report(workspace, run), list(runs.results(run)), list(runs.cases(run)))
+        results = reporting.with_logs(workspace, list(runs.results(run)))
+        return Evaluation(reporting.report(workspace, run), results, list(runs.cases(run)))
 
 
 @contextmanager

@@ -1,12 +1,16 @@
 """Scoring one case."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from calibrant.api.runtime import JudgeLike, MetricLike, judge_spec, named_metric, runtime
-from calibrant.core.case import Case
+from calibrant.core.case import STANDARD_FIELDS, Case
+from calibrant.core.checks import PythonCheck
 from calibrant.core.errors import UsageError
+from calibrant.core.metric import Metric
+from calibrant.core.names import fold
 from calibrant.core.result import Result
 from calibrant.files.datasets import read_dataset
 from calibrant.files.reports.formats import explained
@@ -14,8 +18,8 @@ from calibrant.runs.bench import Bench
 from calibrant.runs.job import Job
 from calibrant.runs.journal import Journal
 from calibrant.runs.session import Session
-from calibrant.scoring.grade import Explain
-from calibrant.scoring.lint import likely_typos, unknown_fields
+from calibrant.scoring.grade import Explain, check_explain
+from calibrant.scoring.lint import likely_typos, unanswerable, unknown_fields
 
 CaseLike = Case | Mapping[str, Any] | None
 
@@ -61,6 +65,18 @@ def _passing(result: Result) -> Result:
     return result
 
 
+def _refuse_unread(metric: Metric, keywords: Mapping[str, Any]) -> None:
+    """A keyword such as `threshold` would otherwise become a field of the row, and change nothing."""
+    read = {fold(name) for name in ("id", "group", *STANDARD_FIELDS, *metric.named_fields)}
+    sources = "".join(check.code.source for check in metric.checks if isinstance(check, PythonCheck))
+    for name in keywords:
+        if fold(name) not in read and not re.search(rf"""["']{re.escape(name)}["']""", sources):
+            remedy = "Remove it, or pass the whole row as a mapping."
+            if name == "model" or name in type(metric).model_fields:
+                remedy = "Choose the model with `judge`." if name == "model" else "Set it on the metric."
+            raise UsageError(f"'{metric.name}' reads no field '{name}', so that keyword would do nothing. {remedy}")
+
+
 async def _score(
     given: MetricLike,
     case: CaseLike,
@@ -72,11 +88,14 @@ async def _score(
 ) -> Result:
     workspace = runtime().workspace()
     metric, preset = named_metric(workspace, given)
+    _refuse_unread(metric, fields)
+    check_explain(explain)
     row = {**({"id": case.id, **case.fields} if isinstance(case, Case) else case or {}), **fields}
     [checked] = read_dataset([row], wanted=metric.named_fields)
     # A test must not pass because a criterion was skipped over a name that the case never had.
-    if typos := (unknown_fields if strict else likely_typos)(metric, checked.fields):
-        raise UsageError("\n".join(map(str, typos)))
+    errors = (unknown_fields if strict else likely_typos)(metric, checked.fields)
+    if errors := errors or (unanswerable(metric, [[*filter(checked.has, checked.fields)]]) if strict else []):
+        raise UsageError("\n".join(map(str, errors)))
     assignment = workspace.assign(metric, preset, chosen=judge_spec(workspace, judge))
     journal = Journal(workspace.store.replies if workspace.is_initialised else None, "library")
     bench = Bench(

@@ -69,7 +69,7 @@ def test(
 
     with shared.current_workspace() as workspace:
         paths = [workspace.find_metric(name) for name in names] if names else workspace.presets.values()
-        loaded = [metric for metric in map(workspace.load_metric, paths) if metric.tests]
+        loaded = [metric for metric in map(workspace.load_metric, paths) if metric.tests or names]
         if not loaded:
             raise UsageError(
                 "There are no known-outcome rows to run. Add `tests` to the metric: two passes and two fails."
@@ -122,27 +122,30 @@ def list_metrics(context: typer.Context) -> None:
     """List the presets and the built-ins; copy or delete one."""
     if context.invoked_subcommand:
         return
-    from calibrant.cli.terminal import table
+    from calibrant.cli.terminal import complain, table
+    from calibrant.workspace.catalogue import Catalogue
     from calibrant.workspace.editing import plans_using
 
     with shared.current_workspace() as workspace:
-        using, presets = plans_using(workspace), workspace.presets
-        loaded = {
-            stem: workspace.load_metric(workspace.metric_path(stem))
-            for stem in sorted(using, key=lambda stem: stem not in presets)
-        }
+        using = plans_using(workspace)
+        catalogue = Catalogue(workspace)
+        listed = [*catalogue.presets, *catalogue.built_ins]
     rows = (
         (
-            stem,
-            "preset" if stem in presets else "built-in",
+            each.key,
+            "preset" if each.is_preset else "built-in",
             metric.base,
             metric.version,
-            ", ".join(using[stem]),
+            ", ".join(using[each.key]),
             metric.description,
         )
-        for stem, metric in loaded.items()
+        for each in listed
+        if (metric := each.metric)
     )
     table(("Metric", "kind", "base", "version", "plans", "description"), rows, indent=0)
+    for each in listed:
+        if each.problem:
+            complain(f"{each.key} does not load. {each.problem}")
 
 
 @metrics.command()

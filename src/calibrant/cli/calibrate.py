@@ -201,5 +201,8 @@ def status(as_json: shared.Json = False) -> None:
         say((f"Monitor {monitor.monitor.name}", "bold"))
         say(f"  {counts.received:,} received, {counts.scored:,} scored, {counts.waiting:,} waiting")
         movements = [f"{each.metric.name}: {each.movement}" for each in monitor.metrics if each.movement]
-        for line in (*monitor.problems, *movements):
+        if monitor.has_gate:
+            say(f"  {monitor.verdict.headline}")
+        caveats = [each.text for each in monitor.verdict.caveats if counts.scored and each.code != "recalibration_due"]
+        for line in (*monitor.problems, *caveats, *movements):
             say((f"  {line}", "yellow"))

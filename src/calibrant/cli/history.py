@@ -78,7 +78,8 @@ def show(
         found = workspace.store.runs.find(run, wanted, limit=limit + 1)
         if row and not found:
             raise UsageError(f"The run {run.id} has no result for the row '{row}'.")
-        shown = [replace(each, result=reporting.with_log(workspace, each.result)) for each in found[:limit]]
+        logged = reporting.with_logs(workspace, [each.result for each in found[:limit]])
+        shown = [replace(each, result=result) for each, result in zip(found, logged, strict=False)]
         report = reporting.report(workspace, run, by=by or ())
         for path in out or ():
             export(reporting.exportable(workspace, report), path)
@@ -99,22 +100,23 @@ def compare(
     after: Annotated[str, typer.Argument(metavar="B", help="The later one.")],
     as_json: shared.Json = False,
 ) -> None:
-    """Pair two runs' rows by id, list those that flipped, and test whether the change is more than noise."""
-    from calibrant.cli.run_display import show_change
+    """Pair two runs' rows by id, and test whether their flips and scores differ by more than noise."""
+    from calibrant.cli.run_display import show_caveats, show_change
     from calibrant.cli.terminal import say_json
+    from calibrant.files.reports.comparison import compare_both_ways, verdict_of
     from calibrant.workspace import reporting
 
     with shared.current_workspace() as workspace:
         baseline = reporting.load_baseline(workspace, before)
-        changes = reporting.compare(baseline, reporting.results_at(workspace, after))
+        changes = compare_both_ways(baseline, reporting.results_at(workspace, after))
+    verdict = verdict_of(changes)
     if as_json:
-        say_json({"metrics": {change.metric: change.as_dict() for change in changes}})
+        say_json(verdict.as_dict() | {"metrics": {change.metric: change.as_dict() for change in changes}})
     else:
         for change in changes:
             show_change(change, change.metric)
-    if not any(change.paired for change in changes):
-        raise typer.Exit(shared.INCOMPLETE)
-    raise typer.Exit(shared.GATE_NOT_MET if any(change.regressed for change in changes) else 0)
+        show_caveats(verdict)
+    raise typer.Exit(shared.EXIT_STATUSES[verdict.state])
 
 
 @commands.command()

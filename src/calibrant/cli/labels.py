@@ -1,5 +1,6 @@
-"""`labels sample`, `labels import` and `labels export`."""
+"""`labels sample`, `import`, `export` and `rounds`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -34,20 +35,25 @@ def sample(
     from collections import Counter
 
     from calibrant.cli.terminal import say, table
+    from calibrant.files.labels import SHEET_SUFFIXES
+    from calibrant.files.reports.exports import check_destination
     from calibrant.workspace.calibration import labelling
 
     if (data is None) == (run is None):
         raise UsageError("Say where to draw from, with either `--data FILE` or `--run RUN`.")
     if out and out.exists():
         raise UsageError(f"{out} already exists, and may hold labels. Choose another file.")
+    if out:
+        check_destination(out, SHEET_SUFFIXES)
     with shared.current_workspace() as workspace:
         path = workspace.find_metric(name)
         metric = workspace.load_metric(path)
         if run:
-            rows = labelling.sample_run(workspace, path.stem, metric, run, size, by=by)
+            drawn = labelling.sample_run(workspace, path.stem, metric, run, size, by=by)
         else:
             reading = shared.reading(column, encoding, sheet)
-            rows = labelling.sample_dataset(workspace, path.stem, metric, data, size, by=by, reading=reading)
+            drawn = labelling.sample_dataset(workspace, path.stem, metric, data, size, by=by, reading=reading)
+    rows = drawn.rows
     strata = Counter((row.stratum or "all", row.weight) for row in rows)
     table(
         ("Stratum", "rows", "weight"),
@@ -61,7 +67,7 @@ def sample(
         if out
         else "Label them in `calibrant serve`, or write a sheet with --out"
     )
-    say(f"Added {len(rows)} rows to the corpus of '{metric.name}'. {where}.")
+    say(f"Added {drawn.added} rows to the corpus of '{metric.name}'. {where}.")
 
 
 @labels.command("import")
@@ -100,10 +106,52 @@ def import_(
             reading=shared.reading(column, encoding, sheet),
             annotator=annotator,
             by_model=model_labelled,
+            stored_labels=workspace.store.labels.labels(key),
         )
-        done = import_labels(workspace, key, corpus, overwrite=overwrite, new_round=new_round)
+        done = import_labels(workspace, key, corpus, overwrite=overwrite, new_round=new_round, confirm=_ask)
     say(f"Round {done.round}: {done.added:,} labels added, {done.replaced:,} replaced, {done.unchanged:,} unchanged.")
-    say(f"Annotators: {', '.join(done.annotators)}.")
+    say(f"Annotators: {', '.join(done.annotators) or 'none yet'}.")
+    if done.set_aside:
+        say(f"{done.set_aside:,} earlier labels no longer count. `calibrant labels rounds {key}` can restore them.")
+
+
+def _ask(consequence: str) -> None:
+    """In a script, `--new-round` is the answer."""
+    if sys.stdin.isatty() and not typer.confirm(f"{consequence} Start a new round?"):
+        raise UsageError("Nothing was imported.")
+
+
+@labels.command()
+def rounds(
+    name: shared.MetricName,
+    restore: Annotated[int | None, typer.Option(metavar="ROUND", help="Let this round count again.")] = None,
+    as_json: shared.Json = False,
+) -> None:
+    """List the rounds of labels. Only one counts."""
+    from calibrant.cli.terminal import say_json, table
+    from calibrant.workspace.calibration.dues import date_of
+    from calibrant.workspace.calibration.labelling import restore_round
+    from calibrant.workspace.monitoring.corpora import find_corpus
+
+    with shared.current_workspace() as workspace:
+        _, key = find_corpus(workspace, name)
+        if restore is not None:
+            restore_round(workspace, key, restore)
+        found = workspace.store.labels.rounds(key)
+    if as_json:
+        say_json({"rounds": [vars(each) for each in found]})
+        return
+    rows = (
+        (
+            str(each.number),
+            f"{each.labels:,}",
+            str(each.annotators),
+            str(date_of(each.last_added)),
+            "counts" * each.is_current,
+        )
+        for each in found
+    )
+    table(("Round", "labels", "annotators", "last added", ""), rows, indent=0)
 
 
 @labels.command()

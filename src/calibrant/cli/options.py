@@ -17,6 +17,7 @@ GATE_NOT_MET = 1
 BAD_USAGE = 2
 INCOMPLETE = 3
 INTERRUPTED = 130
+EXIT_STATUSES = {"met": 0, "missed": GATE_NOT_MET, "undecided": INCOMPLETE}
 
 MetricName = Annotated[str, typer.Argument(metavar="METRIC", help="A preset or a built-in, by file stem or path.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, the start of it, or `latest`.")]

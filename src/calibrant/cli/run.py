@@ -1,27 +1,45 @@
 """`run`."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+from typer.core import TyperCommand
 
 from calibrant.cli import options as shared
+from calibrant.core.errors import UsageError
 
 if TYPE_CHECKING:
     from calibrant.core.summary import Run
     from calibrant.files.reports.run import RunReport
-    from calibrant.workspace.jobs import Prepared
+    from calibrant.runs.job import Job
+    from calibrant.workspace.jobs import Prepared, RunOptions
     from calibrant.workspace.workspace import Workspace
 
 commands = typer.Typer()
 
-_EXIT_STATUSES = {"met": 0, "not_met": shared.GATE_NOT_MET, "incomplete": shared.INCOMPLETE}
+_LATEST = ""
 
 
-@commands.command()
+class _RunCommand(TyperCommand):
+    """Typer has no option whose value may be left out."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        pairs = pairwise([*args, "-"])
+        return super().parse_args(
+            ctx, [f"{each}={_LATEST}" if each == "--resume" and after[:1] == "-" else each for each, after in pairs]
+        )
+
+
+@commands.command(cls=_RunCommand)
 def run(
-    target: Annotated[str, typer.Argument(metavar="PLAN|METRIC", help="By file stem or path. A metric needs --data.")],
+    target: Annotated[
+        str | None, typer.Argument(metavar="PLAN|METRIC", help="By file stem or path. A metric needs --data.")
+    ] = None,
     data: shared.Data = None,
     judge: shared.Judge = None,
     out: shared.Out = None,
@@ -37,6 +55,13 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Estimate requests, tokens and cost. No call is made.")
     ] = False,
+    resume: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[RUN]",
+            help="Go on with a stopped run, and keep its application's replies. By default, the latest.",
+        ),
+    ] = None,
     max_cost: shared.MaxCost = None,
     fresh: shared.Fresh = False,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first N rows.")] = None,
@@ -62,7 +87,8 @@ def run(
     from calibrant.cli.terminal import warn
     from calibrant.files.reports.exports import WRITERS
     from calibrant.files.yaml_reader import YamlDocument
-    from calibrant.workspace import jobs, reporting
+    from calibrant.workspace import jobs, queueing, reporting, running
+    from calibrant.workspace.calibration import locking
 
     settings = {key: YamlDocument(text, f"--set {key}").data for key, text in shared.pairs(overrides, "--set").items()}
     recorded = {}
@@ -85,34 +111,68 @@ def run(
         owner="workers" if queue else "command",
     )
     with shared.current_workspace() as workspace:
-        prepared = jobs.prepare(workspace, target, options)
-        shared.check_outputs(out, WRITERS, Path(prepared.dataset.source), scores)
-        if locked:
-            from calibrant.workspace.calibration import locking
-
-            prepared = locking.locked(workspace, prepared)
+        if target is None and resume and not re.fullmatch(r"[0-9a-f]{1,8}|latest", resume):
+            target, resume = resume, _LATEST  # As in `run --resume support`.
+        prepared = None
+        if target is not None:
+            prepared = jobs.prepare(workspace, target, options)
+            prepared = locking.locked(workspace, prepared) if locked else prepared
+        elif resume is None:
+            raise UsageError("Name the plan or the metric to run.")
+        elif locked or dry_run or options != jobs.RunOptions(by=options.by, **_on_resuming(options)):
+            raise UsageError(
+                "A run goes on with the options that it had. To change more than its budget, start a new one."
+            )
+        shared.check_outputs(out, WRITERS, Path(prepared.dataset.source) if prepared else None, scores)
         earlier = reporting.load_baseline(workspace, baseline, prepared) if baseline else None
-        for warning in prepared.warnings:
+        for warning in prepared.warnings if prepared else ():
             warn(f"Warning [{warning.rule}] {warning}")
-        if dry_run:
+        if prepared and dry_run:
             _estimate(workspace, prepared, as_json)
             return
-        report = reporting.report(workspace, work_on(workspace, prepared), baseline=earlier, by=by or ())
+        if prepared and resume is None:
+            job, started = prepared.job, (queueing.submit if queue else running.start)(workspace, prepared)
+        else:
+            started, job = _resumed(workspace, resume, prepared, options, baseline)
+        report = reporting.report(workspace, work_on(workspace, started, job), baseline=earlier, by=by or ())
         present(workspace, report, out or (), as_json)
-    raise typer.Exit(_EXIT_STATUSES[report.outcome])
+    raise typer.Exit(shared.EXIT_STATUSES[report.verdict.state])
 
 
-def work_on(workspace: "Workspace", prepared: "Prepared") -> "Run":
+def _on_resuming(options: "RunOptions") -> dict[str, Any]:
+    return {"max_cost": options.max_cost, "concurrency": options.concurrency, "owner": options.owner}
+
+
+def _resumed(
+    workspace: "Workspace",
+    reference: str | None,
+    prepared: "Prepared | None",
+    options: "RunOptions",
+    baseline: str | None,
+) -> "tuple[Run, Job]":
+    from calibrant.workspace import queueing, reporting, running
+
+    stopped = running.unfinished(workspace, reference, prepared)
+    if baseline and not reporting.is_results_file(baseline) and workspace.store.runs.get(baseline).id == stopped.id:
+        raise UsageError("A run cannot be its own baseline. Name an earlier run or a results file.")
+    job = prepared.job if prepared else replace(running.frozen_job(workspace, stopped), **_on_resuming(options))
+    if queued := job.owner == "workers":
+        queueing.open_dispatch(workspace)
+    started = running.resume(workspace, stopped, job)
+    if queued:
+        queueing.hand_over(workspace, started, job)
+    return started, job
+
+
+def work_on(workspace: "Workspace", started: "Run", job: "Job") -> "Run":
     from calibrant.cli.terminal import progress_bars, wait_for
     from calibrant.workspace import queueing, running
 
-    queued = prepared.job.owner == "workers"
-    started = queueing.submit(workspace, prepared) if queued else running.start(workspace, prepared)
     with progress_bars() as add_bar:
         progress = add_bar(started.name, started.size)
-        if queued:
+        if job.owner == "workers":
             return wait_for(queueing.await_workers(workspace, started, progress))
-        return wait_for(running.execute(workspace, started, prepared.job, progress))
+        return wait_for(running.execute(workspace, started, job, progress))
 
 
 def present(workspace: "Workspace", report: "RunReport", out: Sequence[Path], as_json: bool) -> None:
@@ -123,19 +183,19 @@ def present(workspace: "Workspace", report: "RunReport", out: Sequence[Path], as
     from calibrant.workspace.reporting import exportable
 
     run = report.run
+    for path in out:  # First, so that a closed pipe cannot cost the files.
+        export(exportable(workspace, report), path)
     if as_json:
         terminal.say_json(report.as_dict())
     else:
         show_report(report)
     if run.message:
-        terminal.complain(f"Stopped: {run.message}")
+        terminal.complain(f"Stopped: {run.message}\nTo go on with it: calibrant run --resume {run.id}")
     if any(summary.errors for summary in run.summaries):
         for stored in workspace.store.runs.find(run, ResultFilter(statuses=["error"]), limit=1):
             terminal.complain(f"The first error, on row {stored.case.id}: {stored.result.reason}")
     if not as_json and any(summary.passed < summary.rows for summary in run.summaries):
         terminal.say((f"See why: calibrant show {run.id}", "dim"))
-    for path in out:
-        export(exportable(workspace, report), path)
 
 
 def _estimate(workspace: "Workspace", prepared: "Prepared", as_json: bool) -> None:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from calibrant.cli.terminal import STATUS_STYLES, Cell, say, table
 from calibrant.core.metric import VERDICTS
 from calibrant.core.summary import MetricSummary
+from calibrant.core.verdict import Verdict
 from calibrant.files.reports import formats
+from calibrant.files.reports.comparison import Change
 from calibrant.files.reports.formats import count, money, number, percent, percent_range
-from calibrant.files.reports.run import Change, MetricReport, RunReport
+from calibrant.files.reports.run import MetricReport, RunReport, pass_rate
 from calibrant.runs.estimate import Estimate
-from calibrant.stats.rates import wilson_interval
 from calibrant.store.runs import StoredResult
 
 _BARS = "·▁▂▃▄▅▆▇█"
@@ -22,9 +23,13 @@ def show_report(report: RunReport) -> None:
     for metric in report.metrics:
         _show_metric(metric)
     say()
-    say((report.headline, "bold green" if report.outcome == "met" else "bold red"))
-    for problem in (*report.gaps, *report.shortfalls):
-        say(f"  {problem}")
+    say((report.verdict.headline, "bold green" if report.verdict.state == "met" else "bold red"))
+    show_caveats(report.verdict)
+
+
+def show_caveats(verdict: Verdict) -> None:
+    for caveat in verdict.caveats:
+        say((f"  {caveat.text}", "" if caveat.effect else "yellow"))
 
 
 def _show_metric(metric: MetricReport) -> None:
@@ -86,7 +91,7 @@ def _show_metric(metric: MetricReport) -> None:
                     value,
                     f"{p.rows:,}",
                     percent(p.pass_rate),
-                    percent_range(wilson_interval(p.passed, p.rows)),
+                    percent_range(pass_rate(p).interval or (0, 1)),
                     number(p.mean),
                     f"{p.errors:,}",
                 )
@@ -104,11 +109,8 @@ def _histogram(summary: MetricSummary) -> str:
 
 
 def show_change(change: Change, title: str) -> None:
-    unpaired = f" {count(change.unpaired, 'row')} had a score in only one of the runs." * bool(change.unpaired)
-    say((f"{title}: ", "bold"), (change.verdict, "red" if change.regressed else ""), unpaired)
-    if change.warning:
-        say((f"  {change.warning}", "yellow"))
-    flips = sorted(change.flips, key=lambda flip: flip.after)[:_MOST_FLIPS]
+    say((f"{title}: ", "bold"), (change.sentence, "red" if change.regressed else ""))
+    flips = sorted(change.flips, key=lambda flip: flip.after == "pass")[:_MOST_FLIPS]
     if flips:
         rows = (
             (each.id, (f"{each.before} → {each.after}", STATUS_STYLES[each.after]), each.reason[:200]) for each in flips

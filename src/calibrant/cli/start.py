@@ -38,7 +38,7 @@ def demo(
     """Write an example workspace and run it. Half of its rows are meant to fail."""
     from calibrant.cli.run import present, work_on
     from calibrant.cli.terminal import say, table
-    from calibrant.workspace import jobs, reporting
+    from calibrant.workspace import jobs, reporting, running
     from calibrant.workspace.scaffold import write_workspace
 
     write_workspace(folder, "demo")
@@ -46,7 +46,8 @@ def demo(
     if not run:
         return
     with shared.current_workspace(folder) as workspace, chdir(workspace.root):
-        finished = work_on(workspace, jobs.prepare(workspace, "support", jobs.RunOptions(judge=judge)))
+        prepared = jobs.prepare(workspace, "support", jobs.RunOptions(judge=judge))
+        finished = work_on(workspace, running.start(workspace, prepared), prepared.job)
         report = reporting.report(workspace, finished)
         rows = reporting.exportable(workspace, report).rows()
         say()
@@ -58,7 +59,7 @@ def demo(
         say()
         present(workspace, report, (), as_json=False)
     say(f"The bad rows are there to fail the gate. To look around: cd {folder}")
-    raise typer.Exit(shared.INCOMPLETE if report.gaps else 0)
+    raise typer.Exit(shared.INCOMPLETE if report.verdict.state == "undecided" else 0)
 
 
 def _outcome(result: "Result") -> tuple[str, str]:

@@ -85,5 +85,5 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
     try:
         return asyncio.run(work)
     except KeyboardInterrupt:
-        warn("Interrupted. Every reply so far is stored: the same command goes on from here.")
+        warn("Interrupted. The judge's replies so far are stored, and will not be paid for again.")
         raise

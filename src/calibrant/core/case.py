@@ -21,10 +21,17 @@ class Case:
         object.__setattr__(self, "fields", {**(fields or {}), **named} if named or fields is None else fields)
 
     def has(self, name: str) -> bool:
-        """Whether the field holds a value. An empty output counts: it is judged like any other."""
+        """Whether the field holds a value. An empty output counts, and is judged like any other. A null does not."""
         value = self.value(name)
+        if name in REQUIRED_FIELDS:
+            return value is not None
         # That an agent called no tool is a fact to judge, not a gap in the data.
-        return name in REQUIRED_FIELDS or not is_blank(value) or (name == "tools_called" and value == [])
+        return not is_blank(value) or (name == "tools_called" and value == [])
+
+    @property
+    def group(self) -> str:
+        """What the row has in common with others, such as their question. Empty if it stands alone."""
+        return self.text("group").strip() if "group" in self.fields else ""
 
     def value(self, name: str) -> Any:
         return self.id if name == "id" else self.fields.get(name)

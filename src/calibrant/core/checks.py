@@ -1,7 +1,5 @@
 """Definitions of the deterministic checks that run in front of the judge."""
 
-import inspect
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
@@ -19,6 +17,7 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 
 from calibrant.core import placeholders
+from calibrant.core.closures import source_with_values
 from calibrant.core.definition import AnyCase, Definition, Share, Text, Texts, fold_tag
 
 
@@ -196,7 +195,7 @@ class PythonCheck(MeasuringCheck):
         if self._code is not None:
             return self
         if callable(self.function):
-            self._code = CheckCode(self.function, _source_of(self.function))
+            self._code = CheckCode(self.function, source_with_values(self.function))
         elif load := (info.context or {}).get("load_check"):
             self._code = load(self.function)
         else:
@@ -214,15 +213,6 @@ class PythonCheck(MeasuringCheck):
 
     def behaviour(self) -> dict[str, Any]:
         return {**super().behaviour(), "source": self.code.source}
-
-
-def _source_of(function: Callable[..., Any]) -> str:
-    """With the plain values that it closes over, since they are as much part of it."""
-    try:
-        held = [cell.cell_contents for cell in function.__closure__ or ()], function.__defaults__
-        return inspect.getsource(function) + json.dumps(held, default=lambda value: type(value).__name__)
-    except (OSError, TypeError, AttributeError):
-        raise ValueError("the contract needs this function's source: define it with `def` in a file") from None
 
 
 Check = Annotated[

@@ -8,7 +8,9 @@ from calibrant.core.case import well_formed
 
 
 class Definition(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True, hide_input_in_errors=True
+    )
 
     def written(self) -> dict[str, Any]:
         """The keys that the author set, as JSON."""

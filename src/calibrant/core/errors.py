@@ -16,6 +16,14 @@ class StoreError(CalibrantError):
     """The store cannot be opened or written. What it already holds is intact."""
 
 
+STORE_FAILURE = "The store does not answer. Try again shortly; the server's output says more."
+
+
+def for_visitors(error: CalibrantError) -> str:
+    """The message, unless it names the database."""
+    return STORE_FAILURE if isinstance(error, StoreError) else str(error)
+
+
 class RunStoppedError(CalibrantError):
     """Going on is pointless (a bad key, no quota, the budget reached). The run can be resumed."""
 
@@ -27,9 +35,11 @@ class BudgetReachedError(RunStoppedError):
 class RowError(CalibrantError):
     """One row could not be judged. It ends with status `error`; the other rows go on."""
 
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: str, message: str, *, may_be_billed: bool = False) -> None:
         super().__init__(message)
         self.code = code
+        self.may_be_billed = may_be_billed
+        """The provider may have done the work, though no reply says what it cost."""
 
 
 class UnreadableReplyError(RowError):
@@ -42,8 +52,8 @@ class UnreadableReplyError(RowError):
 class TransientError(RowError):
     """A call failed in a way that may pass: `rate_limited`, `server_error`, `timeout` or `unreachable`."""
 
-    def __init__(self, code: str, message: str, wait: float | None = None) -> None:
-        super().__init__(code, message)
+    def __init__(self, code: str, message: str, wait: float | None = None, *, may_be_billed: bool = False) -> None:
+        super().__init__(code, message, may_be_billed=may_be_billed)
         self.wait = wait
 
 

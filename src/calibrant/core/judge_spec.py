@@ -2,16 +2,17 @@
 
 from typing import Annotated, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from calibrant.core.definition import Definition, Share, Text
+from calibrant.core.secrets import literal_key_in_url, refuse_literal_key
 
 
 class Price(Definition):
     """US dollars per million tokens."""
 
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
+    input: float = Field(ge=0, allow_inf_nan=False)
+    output: float = Field(ge=0, allow_inf_nan=False)
 
 
 class ModelSpec(Definition):
@@ -26,6 +27,21 @@ class ModelSpec(Definition):
     """Seconds to wait for one reply."""
     price: Price | None = None
     """Overrides the bundled price table."""
+
+    @field_validator("base_url")
+    @classmethod
+    def _holds_no_key(cls, url: str | None) -> str | None:
+        refuse_literal_key(literal_key_in_url(url or ""), "name that in `api_key_env`")
+        if "@" in (url or "").partition("://")[2].partition("/")[0]:
+            raise ValueError("a judge's address cannot hold a user or a password. Name its key in `api_key_env`")
+        return url
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_a_name(cls, name: str | None) -> str | None:
+        if name and not name.isidentifier():
+            raise ValueError("give the name of the environment variable that holds the key, not the key")
+        return name
 
 
 class PanelSpec(Definition):

@@ -38,7 +38,7 @@ class Inquiry:
 
     questions: tuple[Question, ...]
     evidence: Mapping[str, str]
-    """Untrusted text by field name. It always holds `input` and `actual_output`."""
+    """Untrusted text by field name."""
     wants: Literal["answers", "probabilities", "choices", "explanations"] = "answers"
     """`answers`: a choice and, where it comes cheaply, an explanation. `probabilities`: the same, with
     the options' probabilities. `choices`: the choice alone. `explanations`: why `given` is right."""

@@ -62,7 +62,7 @@ class CorpusRow:
 
     @property
     def group(self) -> str:
-        return self.case.text("group").strip() or self.case.id
+        return self.case.group or self.case.id
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from calibrant.core.checks import Pattern
 from calibrant.core.definition import AnyCase, Definition, OneOrMore, Share, Text, Texts
+from calibrant.core.secrets import literal_key_in_url, refuse_literal_key
 
 DAY = 86_400
 _FIRST_MONDAY = 4
@@ -35,6 +36,12 @@ class Webhook(Definition):
     """It may be, or hold, a `${CALIBRANT_SECRET_NAME}`."""
     secret: str = Field(pattern=r"^\$\{CALIBRANT_SECRET_\w+\}$")
     """The variable that holds the signing key, as `${CALIBRANT_SECRET_NAME}`."""
+
+    @field_validator("url")
+    @classmethod
+    def _holds_no_key(cls, url: str) -> str:
+        refuse_literal_key(literal_key_in_url(url))
+        return url
 
 
 class Live(Definition):

@@ -2,12 +2,14 @@
 
 import datetime
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from pydantic import AliasChoices, Field
 
 from calibrant.core.definition import Definition, Text
 from calibrant.core.hashing import digest
 
-LOCK_FORMAT = 1
+LOCK_FORMAT = 2
 
 Band = Literal["none", "ci", "unattended"]
 BANDS: tuple[Band, ...] = ("none", "ci", "unattended")
@@ -17,13 +19,23 @@ def group_marks(groups: Iterable[str]) -> str | None:
     return " ".join(sorted(digest(group, 7) for group in groups)) or None
 
 
+class LabelFile(Definition):
+    path: Text
+    """Relative to the workspace."""
+    digest: Text
+
+
 class Evidence(Definition):
-    """What one contract was shown to be worth."""
+    """What one metric was shown to be worth: under one contract, on its served models, against one set of labels."""
 
     band: Band
     date: datetime.date
+    """That of the measurement's oldest judge reply."""
+    measured_at: float | None = None
     corpus: Text
     """A hash of the rows and their labels."""
+    label_file: LabelFile | None = None
+    """Where the labels were read from, if that was a file in the workspace."""
     n: int
     kappa: float | None = None
     interval: tuple[float, float] | None = None
@@ -34,7 +46,7 @@ class Evidence(Definition):
     model_labelled: bool = False
     """Some labels were made by a model, not by a person."""
     holdout_tries: int = 1
-    """How many contracts have been tried on the held-out rows. Each try wears them out a little."""
+    """How often the held-out rows have been looked at. Each try wears them out a little."""
     swap_tested: tuple[Text, ...] = ()
     """The judges of the latest swap test of this rubric."""
     travels: bool | None = None
@@ -46,10 +58,25 @@ class Evidence(Definition):
     """The corpus's agreement and mix of labels, for comparing live agreement."""
     lapsed: str | None = None
     """Why the band no longer holds, if it does not."""
-    contracts_tried: Text | None = None
+    tries: Text | None = Field(default=None, validation_alias=AliasChoices("tries", "contracts_tried"))
     held_out_groups: Text | None = None
     development_groups: Text | None = None
     """These three are hashes, separated by spaces. They let a fresh clone keep the split and the count."""
+
+    @property
+    def moment(self) -> float:
+        """When it was measured, as well as that is known."""
+        return self.measured_at or datetime.datetime.combine(self.date, datetime.time(), datetime.UTC).timestamp()
+
+    def lapse(self, reason: str) -> Self:
+        return self if self.lapsed else self.model_copy(update={"band": "none", "lapsed": reason})
+
+    def for_served(self, models: Iterable[str]) -> Self:
+        """As it stands for results that rest on the replies of those models."""
+        others = sorted(set(models) - set(self.served))
+        if not others:
+            return self
+        return self.lapse(f"calibrated on {', '.join(self.served) or 'another model'}, judged by {', '.join(others)}")
 
     def sides(self, groups: Iterable[str]) -> dict[str, bool]:
         """Whether each of those groups was held out, for those that the corpus had."""

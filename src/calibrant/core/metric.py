@@ -9,12 +9,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeFloat, field_validator, model_validator
 
 from calibrant.core import placeholders
-from calibrant.core.case import Case
+from calibrant.core.case import STANDARD_FIELDS, Case
 from calibrant.core.checks import Check
 from calibrant.core.definition import AnyCase, Definition, OneOrMore, Share, Shorthand, Text, Texts, fold_tag
 from calibrant.core.hashing import digest
 from calibrant.core.judge_spec import JudgeSpec
 from calibrant.core.limits import MAX_CRITERIA, MAX_DRAWS
+from calibrant.core.names import fold
 
 Verdict = Literal["none", "minor", "partial", "mostly", "fully"]
 VERDICTS: tuple[str, ...] = get_args(Verdict)
@@ -60,10 +61,12 @@ class Metric(Definition):
     checks: Annotated[tuple[Check, ...], OneOrMore] = Field(default=(), max_length=MAX_CRITERIA)
     """They run first, in order. A row that one of them decides costs no judge call."""
     judge: JudgeSpec | None = None
+    sees: Texts | None = Field(default=None, min_length=1)
+    """The fields that the judge is shown, beside those that placeholders name. By default, every standard field."""
     cuts: tuple[NonNegativeFloat, ...] | None = Field(default=None, min_length=1)
     """The scores at which the label steps up. `calibrate --apply` writes them. Above 1 means never."""
     pass_label: int | None = None
-    """The lowest human label that counts as a pass. The default is above the scale's middle."""
+    """The lowest human label that counts as a pass. By default it follows from the threshold."""
     lint_ignore: Annotated[tuple[LintRule, ...], OneOrMore] = ()
     """Lint warnings to silence."""
     tests: tuple[KnownRow, ...] = ()
@@ -74,6 +77,12 @@ class Metric(Definition):
         from calibrant.files.definitions import load_metric
 
         return load_metric(Path(path))
+
+    @field_validator("sees")
+    @classmethod
+    def _in_our_spelling(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        standard = {fold(name): name for name in STANDARD_FIELDS}
+        return names and tuple(dict.fromkeys(standard.get(fold(name), name.strip()) for name in names))
 
     @field_validator("cuts")
     @classmethod
@@ -94,18 +103,34 @@ class Metric(Definition):
     @property
     def scoring(self) -> dict[str, Any]:
         """The settings that turn answers into a score and a status."""
-        elsewhere = {"name", "description", "checks", "judge", "lint_ignore", "tests", "pass_label"}
+        elsewhere = {"name", "description", "checks", "judge", "sees", "lint_ignore", "tests", "pass_label"}
         return self.model_dump(mode="json", exclude=elsewhere | self._RUBRIC_KEYS)
 
     @property
     def version(self) -> str:
         """A hash of all in this definition that can change a result, whoever judges."""
+        return digest([self.logic_version, self.sees], 12) if self.sees else self.logic_version
+
+    @property
+    def logic_version(self) -> str:
+        """A hash of the rubric, the scoring and the checks, with the source of those in Python."""
         return digest([self.rubric, self.scoring, [check.behaviour() for check in self.checks]], 12)
 
     @property
+    def seen_fields(self) -> tuple[str, ...]:
+        """The fields that the judge is shown where a row has them, whether or not the rubric names them."""
+        return tuple(sorted(self.sees, key=_standard_first)) if self.sees else STANDARD_FIELDS
+
+    @property
     def judged_fields(self) -> tuple[str, ...]:
-        """The fields that the rubric's placeholders name."""
-        return placeholders.names_in(self.rubric)
+        """The fields that the rubric's placeholders name, and the columns under `sees`."""
+        columns = (name for name in self.seen_fields if name not in STANDARD_FIELDS)
+        return tuple(dict.fromkeys((*placeholders.names_in(self.rubric), *columns)))
+
+    @property
+    def needs(self) -> dict[str, tuple[str, ...]]:
+        """Each thing that the judge is asked, with the fields that a row must have to answer it."""
+        return {}
 
     @property
     def verdict_criteria(self) -> "tuple[Criterion, ...]":
@@ -125,6 +150,10 @@ class Metric(Definition):
     def named_fields(self) -> tuple[str, ...]:
         """Every field that the rubric or a check names, each once."""
         return tuple(dict.fromkeys((*self.judged_fields, *self.checked_fields)))
+
+
+def _standard_first(name: str) -> tuple[int, str]:
+    return (*STANDARD_FIELDS, name).index(name), name
 
 
 def _lower_keys(anchors: object) -> object:
@@ -175,6 +204,15 @@ class GEval(Metric):
     @property
     def points(self) -> tuple[str, ...]:
         return ("0", "1") if self.scale == "binary" else ("1", "2", "3", "4", "5")
+
+    @property
+    def instruction(self) -> str:
+        steps = "\n".join(f"{number}. {step}" for number, step in enumerate(self.evaluation_steps, 1))
+        return steps or self.criteria or ""
+
+    @property
+    def needs(self) -> dict[str, tuple[str, ...]]:
+        return {self.instruction: placeholders.names_in(self.rubric)}
 
     @property
     def point_anchors(self) -> dict[str, str]:
@@ -246,6 +284,10 @@ class CustomEval(Metric):
     def verdict_criteria(self) -> tuple[Criterion, ...]:
         return self.evaluation_criteria if self.strategy == "verdict" else ()
 
+    @property
+    def needs(self) -> dict[str, tuple[str, ...]]:
+        return {criterion.text: criterion.needs for criterion in self.evaluation_criteria}
+
     def verdicts_for(self, criterion: Criterion) -> tuple[str, ...]:
         return ("none", "fully") if (criterion.scale or self.scale) == "binary" else VERDICTS
 
@@ -262,7 +304,7 @@ class Checks(Metric):
 
     @model_validator(mode="after")
     def _has_checks(self) -> Self:
-        self._refuse("judge", because="does not apply to `base: checks`")
+        self._refuse("judge", "sees", because="does not apply to `base: checks`")
         if not self.checks:
             raise ValueError("`base: checks` needs at least one entry under `checks`")
         return self
@@ -270,6 +312,10 @@ class Checks(Metric):
     @property
     def rubric(self) -> dict[str, Any]:
         return {}
+
+    @property
+    def seen_fields(self) -> tuple[str, ...]:
+        return ()
 
     @property
     def rubric_version(self) -> str:

@@ -10,6 +10,7 @@ from calibrant.core.judge_spec import JudgeSpec
 from calibrant.core.limits import MAX_CRITERIA
 from calibrant.core.live import Live
 from calibrant.core.metric import AnyMetric
+from calibrant.core.secrets import literal_key_in, literal_key_in_url, refuse_literal_key
 
 
 class Gate(Definition):
@@ -19,6 +20,9 @@ class Gate(Definition):
     """A different minimum for some metrics, by name."""
     require: Annotated[Literal["ci", "unattended"], AnyCase] | None = None
     """The calibration band that every judged metric must hold."""
+
+    def minimum_for(self, metric: str) -> float:
+        return self.metrics.get(metric, self.min_pass_rate)
 
 
 def _entry_form(entry: object) -> str:
@@ -94,6 +98,7 @@ class Connector(Definition):
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
+        refuse_literal_key(literal_key_in_url(self.url) or literal_key_in([self.headers, self.body]))
         output = self.outputs.get("actual_output")
         if output is None or output.optional:
             raise ValueError("`outputs` needs a path for `actual_output`, and it cannot be optional")

@@ -25,6 +25,8 @@ class CriterionResult:
 class SkippedCriterion:
     text: str
     reason: str
+    cause: Literal["missing_value", "not_applicable", "optional_check"] = "missing_value"
+    """`optional_check`: a check that lacks a value, and could only have passed the row."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,12 +47,20 @@ class Result:
     """The score is too near the threshold for its side to be trusted."""
     error: str | None = None
     """A code for what went wrong, such as `unreadable_reply`."""
+    group: str = field(default="", repr=False)
+    """The row's group. Intervals take a group's rows together."""
+    preset: str | None = field(default=None, repr=False)
+    """The stem of the metric's file. A comparison knows a retitled metric by it."""
     arithmetic: str = field(default="", repr=False)
     calls: tuple[Call, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def passed(self) -> bool:
         return self.status == "pass"
+
+    def __bool__(self) -> bool:
+        """So that `assert score(...)` cannot pass on a row that did not."""
+        return self.passed
 
     def as_dict(self) -> dict[str, Any]:
         """The result as a line of a results file, without its verbose log."""
@@ -69,6 +79,8 @@ class Result:
             "contract": self.contract,
             "borderline": self.borderline,
             "error": self.error,
+            "group": self.group or None,
+            "preset": self.preset,
         }
 
 

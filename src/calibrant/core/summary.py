@@ -1,7 +1,8 @@
 """A run in figures."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
 
 from calibrant.core.result import Result
@@ -16,6 +17,8 @@ class CriterionTally:
     verdicts: dict[str, int] = field(default_factory=dict)
     unmet: int = 0
     skipped: int = 0
+    lacking: int = 0
+    """Of the skipped rows, those that lacked a value which the judge needed."""
 
     @property
     def judged(self) -> int:
@@ -29,6 +32,10 @@ class Spending:
     output_tokens: int = 0
     cost: float | None = 0.0
     """US dollars. None when a price is unknown."""
+    unconfirmed_calls: int = 0
+    """Calls that may be billed, though no reply said what they cost."""
+    unconfirmed_cost: float = 0.0
+    """The most that those could cost."""
 
 
 @dataclass
@@ -38,6 +45,7 @@ class MetricSummary:
     judge: str = ""
     contract: str = ""
     version: str = ""
+    preset: str | None = None
     passed: int = 0
     failed: int = 0
     errors: int = 0
@@ -51,9 +59,29 @@ class MetricSummary:
     criteria: dict[str, CriterionTally] = field(default_factory=dict)
     requests_per_row: int = 0
     """The fewest requests that a judged row takes."""
+    models: int = 1
+    """How many models its judge is made of."""
     served_models: list[str] = field(default_factory=list)
     """Whose replies the results rest on, whichever run paid for them."""
     spending: Spending = field(default_factory=Spending)
+    groups: dict[str, list[int]] = field(default_factory=dict, repr=False)
+    """While rows are counted: each group's passes and rows."""
+    group_counts: list[list[int]] = field(default_factory=list, repr=False)
+    """`groups` as it is stored: passes, rows, and how many groups have those."""
+
+    @property
+    def key(self) -> str:
+        """What labels, calibrations and the lock know the metric by."""
+        return self.preset or self.name
+
+    @property
+    def clusters(self) -> Counter[tuple[int, int]]:
+        """How many groups have each count of passes and rows. A row without a group is one of its own."""
+        found = Counter((passed, rows) for passed, rows in self.groups.values())
+        found.update({(passed, rows): times for passed, rows, times in self.group_counts})
+        lone_passes = self.passed - sum(passed * times for (passed, _), times in found.items())
+        lone_rows = self.rows - sum(rows * times for (_, rows), times in found.items())
+        return found + Counter({(1, 1): lone_passes, (0, 1): lone_rows - lone_passes})
 
     @property
     def rows(self) -> int:
@@ -95,6 +123,10 @@ class MetricSummary:
             _bump(self.error_codes, result.error or "")
         else:
             self.skipped += 1
+        if result.group:
+            counts = self.groups.setdefault(result.group, [0, 0])
+            counts[0] += result.passed
+            counts[1] += 1
         for call in result.calls:
             if call.served_model and call.served_model not in self.served_models:
                 self.served_models.append(call.served_model)
@@ -103,13 +135,16 @@ class MetricSummary:
             _bump(tally.verdicts, criterion.verdict)
             tally.unmet += not criterion.met
         for skipped in result.skipped_criteria:
-            self._tally(skipped.text).skipped += 1
+            tally = self._tally(skipped.text)
+            tally.skipped += 1
+            tally.lacking += skipped.cause == "missing_value"
 
     def _tally(self, text: str) -> CriterionTally:
         return self.criteria.get(text) or self.criteria.setdefault(text, CriterionTally())
 
     def stored(self) -> dict[str, Any]:
-        return asdict(self)
+        counts = [[*pair, times] for pair, times in self.clusters.items()]
+        return asdict(replace(self, groups={}, group_counts=counts))
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
@@ -137,3 +172,5 @@ class Run:
     summaries: tuple[MetricSummary, ...]
     definition: Mapping[str, Any]
     """A frozen copy of what was run."""
+    fingerprint: str = ""
+    """Equal for runs of the same rows, metrics and options."""

@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 import os
+import re
 import tempfile
 import warnings
 import weakref
@@ -24,6 +25,11 @@ from calibrant.files.text import shown
 
 _SPOOL_IN_MEMORY = 4_000_000
 ALWAYS_TEXT = ("id", "actual_output", "expected_output")
+_OPENS_A_LIST = re.compile(r"""\[\s*["'{\]]""")
+_JSON_WORDS = {"True": "true", "False": "false", "None": "null", "(": "[", ")": "]"}
+_PYTHON_TOKEN = re.compile(
+    r"""(?P<string>'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")(?P<gap>\s++(?=["']))?|True|False|None|[()]"""
+)
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
@@ -41,13 +47,15 @@ class Reading:
 class Dataset:
     """Rows that have been checked. They are spooled to disk, so memory stays flat and the source is read once."""
 
-    def __init__(self, records: Iterable[Record], source: str) -> None:
+    def __init__(self, records: Iterable[Record], source: str, wanted: Sequence[str] = ()) -> None:
         self.source = source
         self.size = 0
         self.columns: dict[str, None] = {}
+        self.held: set[frozenset[str]] = set()
+        """Each combination of the `wanted` fields that some row has values in."""
         self._spool = tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
-        ids = _Ids(source)
+        ids, whole = _Ids(source), frozenset(wanted)
         content = hashlib.sha256()
         for place, fields in records:
             row_id = ids.take(place, fields)
@@ -61,6 +69,8 @@ class Dataset:
                 raise StoreError(f"Cannot write to {tempfile.gettempdir()}: {error.strerror}.") from None
             content.update(line)
             self.size += 1
+            if whole not in self.held:
+                self.held.add(frozenset(filter(Case(row_id, fields).has, whole)))
             if not fields.keys() <= self.columns.keys():
                 self.columns |= dict.fromkeys(fields)
         if not self.size:
@@ -86,7 +96,7 @@ def read_dataset(
     columns = Columns(required, ("id", "group", *STANDARD_FIELDS, *wanted), reading.columns)
     source, records = open_records(data, columns, reading)
     rows = ((place, structured(fields, f"{source}, {place}")) for place, fields in records)
-    return Dataset(islice(rows, reading.limit), source)
+    return Dataset(islice(rows, reading.limit), source, wanted)
 
 
 def open_records(data: Any, columns: Columns, reading: Reading) -> tuple[str, Iterator[Record]]:
@@ -131,16 +141,30 @@ def structured(fields: dict[str, Any], where: str) -> dict[str, Any]:
 
 
 def _list_in_cell(text: str) -> list[Any] | None:
-    """A list of texts or objects that was saved into a cell, as JSON or as pandas writes it."""
-    for parse in (json.loads, ast.literal_eval):
+    """A list of texts or objects that was saved into a cell, as JSON or as pandas and NumPy write it."""
+    if not _OPENS_A_LIST.match(text):
+        return None
+    for as_json in (str, _python_as_json):
         try:
-            with warnings.catch_warnings(action="ignore"):  # Python's parser comments on odd text.
-                items = parse(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            items = json.loads(as_json(text))
+        except (ValueError, SyntaxError, RecursionError):
             continue
-        if isinstance(items, list) and all(isinstance(item, str | dict) for item in items):
-            return items
+        if all(isinstance(item, str | dict) for item in items):
+            return list(items)
     return None
+
+
+def _python_as_json(text: str) -> str:
+    """Token by token: Python's own parser takes a thousand times the text's size, and joins neighbouring strings."""
+
+    def convert(token: re.Match[str]) -> str:
+        if not (string := token["string"]):
+            return _JSON_WORDS[token[0]]
+        # NumPy prints no comma between items.
+        return json.dumps(ast.literal_eval(string) if "\\" in string else string[1:-1]) + "," * bool(token["gap"])
+
+    with warnings.catch_warnings(action="ignore"):  # Python's parser comments on odd escapes.
+        return _PYTHON_TOKEN.sub(convert, text)
 
 
 def json_value(value: Any, where: str, depth: int = 0) -> Any:

@@ -13,6 +13,7 @@ from calibrant.core.errors import UsageError, did_you_mean
 from calibrant.core.limits import MAX_DEFINITION_BYTES
 from calibrant.core.metric import AnyMetric, Metric
 from calibrant.core.plan import Plan, Settings
+from calibrant.core.secrets import redact
 from calibrant.files.layout import CHECKS_FOLDER, find_root
 from calibrant.files.python_checks import load_check
 from calibrant.files.text import reading, shown
@@ -41,7 +42,7 @@ class DefinitionError(UsageError):
             where = [f"{document.source}, line {document.locate(problem.steps)[1]}"] if document else []
             key = "".join(f"[{step + 1}]" if isinstance(step, int) else f".{step[:40]}" for step in problem.steps)
             lines.append(": ".join(filter(None, [*where, key.lstrip("."), problem.message])))
-        super().__init__("\n".join(lines))
+        super().__init__(redact("\n".join(lines)))
 
 
 def read_definition(path: Path) -> str:

@@ -9,11 +9,12 @@ from typing import Any
 
 from calibrant.core.case import STANDARD_FIELDS, as_text
 from calibrant.core.errors import UsageError, did_you_mean
-from calibrant.core.labels import LABEL_FORMS, tidy_label
-from calibrant.files.datasets import ALWAYS_TEXT, Reading, json_value, open_records
+from calibrant.core.labels import LABEL_FORMS, label_number, tidy_label
+from calibrant.core.names import fold
+from calibrant.files.datasets import Reading, json_value, open_records, structured
 from calibrant.files.reports.exports import check_destination
 from calibrant.files.spreadsheets import undefused, write_csv
-from calibrant.files.tables import Columns, Record, fold, parse_json
+from calibrant.files.tables import Columns, Record, parse_json
 from calibrant.files.text import writing
 
 UNNAMED = "annotator"
@@ -23,7 +24,17 @@ ABOUT_ROWS = ("stratum", "sampling_weight", "held_out")
 _NEVER_LABELS = ("id", "group", "notes", "note", "comment", "comments", *STANDARD_FIELDS, *ABOUT_LABELS, *ABOUT_ROWS)
 _LABEL_COLUMN = re.compile(r"(?i)labels?[\s_:.(-]+(.+?)\)?|(.+?)[\s_:.-]+label")
 _AS_JSON = " (json)"
-"""Marks a column that holds lists where a reader would otherwise keep text."""
+"""Marks a column whose values a spreadsheet's cells would not give back as they are."""
+_NOT_KEPT = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+_BOOKKEEPING = re.compile(
+    r"(?i)|unnamed.*|(.*[\s_.-])?(id|pk|uuid|index|idx|row|n|no|num|number|count|#|version|round|batch|turn|trial|seed|"
+    r"order|position|rank|split|fold|page|time|date|at|duration|seconds|minutes|latency|length|tokens|words|weight|"
+    r"confidence|priority|difficulty|flag|flagged|done|reviewed|checked|skipped|cancelled|total|sum|mean|average|"
+    r"avg|median|std|diff|difference|agree|agreed|agreement|match)|(is|has|was|num|n)[\s_].*|(?-i:.*[a-z]I[dD])"
+)
+"""Columns that tools and spreadsheets add. They hold small numbers or yes and no, but never a label."""
+_ENOUGH_TO_SEE_A_SCALE = 10
+_SUMMARY_ROW = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|count|mean|average|avg|median|min|max|std|stdev)\W*")
 _NO_LABEL = ("", "-", "–", "n/a", "na", "nan", "?")
 
 
@@ -37,21 +48,26 @@ class Mark:
     criterion: str
     annotator: str
     value: str
+    """Empty for a row of an export that nobody has labelled yet."""
     by_model: bool
     rubric_version: str
     row: Mapping[str, Any]
     """The rest of its record, which may hold the text that was labelled."""
+    rivals: tuple[str, ...] = ()
+    """Where a column was taken for a dimension only because it holds labels: the other columns that could be meant."""
 
 
 def read_marks(given: Any, reading: Reading, *, data_columns: Collection[str] = ()) -> list[Mark]:
     """Long: a `label` column. Wide: a column for each annotator or, beside `annotator`, for each dimension."""
     source, records = _records(given, Columns(("id",), (*_NEVER_LABELS, *data_columns), reading.columns), reading)
     for place, record in records:
-        for name in (name for name in ALWAYS_TEXT if name + _AS_JSON in record):
-            record[name] = parse_json(record.pop(name + _AS_JSON) or "null", f"{source}, {place}, {name}", 1)
+        for name in [name.removesuffix(_AS_JSON) for name in record if name.endswith(_AS_JSON)]:
+            value = parse_json(record.pop(name + _AS_JSON) or "null", f"{source}, {place}, {name}", 1)
+            record[name] = record.get(name) if value is None else value
         if isinstance(record.get("labels"), dict):
             record |= {f"label: {name}": value for name, value in record.pop("labels").items()}
-    columns = _label_columns(records, data_columns)
+    records = [(place, record) for place, record in records if not _is_a_summary(record)]
+    columns, rivals = _label_columns(source, records, data_columns)
     if not columns:
         raise UsageError(f"{source} has no labels. Give it a `label` column, or one column for each annotator.")
     marks = []
@@ -59,16 +75,20 @@ def read_marks(given: Any, reading: Reading, *, data_columns: Collection[str] = 
         where = f"{source}, {place}"
         cells = {name: as_text(json_value(record.get(name), where)).strip() for name in ("id", *ABOUT_LABELS, *columns)}
         row = {name: value for name, value in record.items() if name not in columns and name not in ABOUT_LABELS}
-        for column, name in columns.items():
-            if cells[column].lower() in _NO_LABEL:
-                continue
+        filled = {column: name for column, name in columns.items() if cells[column].lower() not in _NO_LABEL}
+        if not filled and cells["id"] and "sampling_weight" in row:
+            marks.append(Mark(where, cells["id"], "", "", "", "", False, "", row))
+        for column, name in filled.items():
             if (value := tidy_label(cells[column])) is None:
                 raise UsageError(f"{where}, {column}: '{cells[column][:40]}' is not a label. Use {LABEL_FORMS}.")
             if not cells["id"]:
                 raise UsageError(f"{where}: the label has no id. Fill in the row's id.")
             annotator = cells["annotator"] or name or UNNAMED
             dimension = name if cells["annotator"] and name else cells["dimension"]
-            by_model = cells["labelled_by"].lower().startswith("model") or bool(re.match(r"(?i)model\b", annotator))
+            said = cells["labelled_by"].lower()
+            by_model = said.startswith("model") or (
+                said not in ("person", "human") and bool(re.match(r"(?i)model\b", annotator))
+            )
             marks.append(
                 Mark(
                     where,
@@ -80,6 +100,7 @@ def read_marks(given: Any, reading: Reading, *, data_columns: Collection[str] = 
                     by_model,
                     cells["rubric_version"],
                     row,
+                    rivals if cells["annotator"] else (),
                 )
             )
     return marks
@@ -92,21 +113,45 @@ def _records(given: Any, columns: Columns, reading: Reading) -> tuple[str, list[
     return source, list(records)
 
 
-def _label_columns(records: Sequence[Record], data_columns: Collection[str]) -> dict[str, str]:
-    """The columns that hold labels, each with the annotator or dimension that it names."""
+def _is_a_summary(record: Mapping[str, Any]) -> bool:
+    return bool(_SUMMARY_ROW.fullmatch(as_text(record.get("id")).strip())) and not record.get("actual_output")
+
+
+def _label_columns(
+    source: str, records: Sequence[Record], data_columns: Collection[str]
+) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The columns that hold labels, each with the annotator or dimension that it names; and their rivals."""
     columns = dict.fromkeys(name for _, record in records for name in record)
     others = [name for name in columns if name not in _NEVER_LABELS and name not in data_columns]
     marked = {name: match[1] or match[2] for name in others if (match := _LABEL_COLUMN.fullmatch(name))}
+    marked = {column: name for column, name in marked.items() if ":" in column or not _BOOKKEEPING.fullmatch(name)}
     if "label" in columns or marked:
-        return {"label": ""} | marked
+        return {"label": ""} | marked, ()
+    others = [name for name in others if not _BOOKKEEPING.fullmatch(name.strip())]
+    found = {name: labels for name in others if (labels := _mostly_labels(records, name))}
+    if "annotator" not in columns and len({_kind(labels) for labels in found.values()} - {None}) > 1:
+        raise UsageError(
+            f"{source}: the columns {', '.join(found)} are not on one scale, so some are no labels. "
+            "Name each annotator's column `label: NAME`."
+        )
+    return {name: name for name in found}, tuple(name for name in others if name not in found)
 
-    def mostly_labels(name: str) -> bool:
-        typed = (as_text(record.get(name)).strip().lower() for _, record in records)
-        cells = [cell for cell in typed if cell not in _NO_LABEL]
-        labels = [label for label in map(tidy_label, cells) if label and (not label.isdigit() or int(label) <= 10)]
-        return 2 * len(labels) >= len(cells) > 0
 
-    return {name: name for name in others if mostly_labels(name)}
+def _mostly_labels(records: Sequence[Record], column: str) -> list[str]:
+    typed = (as_text(record.get(column)).strip().lower() for _, record in records)
+    cells = [cell for cell in typed if cell not in _NO_LABEL]
+    labels = [label for label in map(tidy_label, cells) if label and (not label.isdigit() or int(label) <= 10)]
+    return labels if 2 * len(labels) >= len(cells) else []
+
+
+def _kind(labels: Sequence[str]) -> str | None:
+    """Which scale a column is on, where it shows. A 1 is on every scale."""
+    if {"pass", "fail"} & {*labels}:
+        return "binary"
+    numbers = {label_number(label) for label in labels}
+    if max(numbers) > 1:
+        return "graded"
+    return "binary" if len(labels) >= _ENOUGH_TO_SEE_A_SCALE else None
 
 
 def pick_dimension(found: Collection[str], wanted: str | None, source: str) -> str:
@@ -158,19 +203,21 @@ def write_sheet(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
     check_destination(path, SHEET_SUFFIXES)
     if path.suffix.lower() == ".jsonl":
         with writing(path) as file:
-            file.writelines(f"{json.dumps(record, ensure_ascii=False)}\n" for record in records)
+            file.writelines(f"{_json(record)}\n" for record in records)
         return
     header = list(dict.fromkeys(name for record in records for name in record))
-    as_json = {name for name in ALWAYS_TEXT if any(isinstance(record.get(name), list) for record in records)}
+    as_json = {name for name in header if not all(_survives(name, record.get(name)) for record in records)}
+    # The id stays in plain form too, because readers find the header by it.
+    columns = [("id", False)] * ("id" in as_json) + [(name, name in as_json) for name in header]
+
+    def cell(value: Any, encoded: bool) -> Any:
+        if value is not None and (encoded or isinstance(value, list | dict)):
+            return _json(value)
+        return _NOT_KEPT.sub(" ", value) if isinstance(value, str) else value
 
     def rows() -> Iterator[list[Any]]:
-        yield [name + _AS_JSON * (name in as_json) for name in header]
-        for record in records:
-            cells = ((name, record.get(name)) for name in header)
-            yield [
-                json.dumps(cell, ensure_ascii=False) if name in as_json or isinstance(cell, list | dict) else cell
-                for name, cell in cells
-            ]
+        yield [name + _AS_JSON * encoded for name, encoded in columns]
+        yield from ([cell(record.get(name), encoded) for name, encoded in columns] for record in records)
 
     if path.suffix.lower() == ".xlsx":
         from calibrant.files.workbooks import write_workbook
@@ -178,3 +225,16 @@ def write_sheet(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
         write_workbook(path, rows())
     else:
         write_csv(path, rows())
+
+
+def _json(value: Any) -> str:
+    return _NOT_KEPT.sub(lambda match: json.dumps(match[0])[1:-1], json.dumps(value, ensure_ascii=False))
+
+
+def _survives(column: str, value: Any) -> bool:
+    """Whether a cell gives the value back."""
+    if isinstance(value, str):
+        return not _NOT_KEPT.search(value.replace("\r\n", "\n") if column in STANDARD_FIELDS else value)
+    if isinstance(value, list | dict):
+        return bool(structured({column: json.dumps(value)}, column)[column] == value)
+    return not isinstance(value, bool) and (not isinstance(value, float) or column == "sampling_weight")

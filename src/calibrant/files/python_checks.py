@@ -9,6 +9,7 @@ from types import ModuleType
 from calibrant.core.checks import CheckCode
 from calibrant.core.errors import did_you_mean
 from calibrant.core.hashing import digest
+from calibrant.core.user_code import UserCodeError, called
 from calibrant.files.text import reading
 
 
@@ -20,7 +21,7 @@ def available_checks(folder: Path) -> list[str]:
             statements = ast.parse(path.read_bytes()).body
         except (SyntaxError, ValueError):
             continue
-        functions = [each.name for each in statements if isinstance(each, ast.FunctionDef)]
+        functions = [each.name for each in statements if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)]
         names += [f"{path.stem}.{name}" for name in functions if not name.startswith("_")]
     return names
 
@@ -46,7 +47,7 @@ def _module(path: Path, source: str) -> ModuleType:
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     try:
-        exec(compile(source, path, "exec"), module.__dict__)
-    except Exception as error:
-        raise ValueError(f"checks/{path.name} could not be loaded: {error!r}") from error
+        called(lambda: exec(compile(source, path, "exec"), module.__dict__))
+    except UserCodeError as error:
+        raise ValueError(f"checks/{path.name} could not be loaded: {error}") from None
     return module

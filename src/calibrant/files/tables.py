@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -13,6 +13,7 @@ from typing import Any, TextIO
 
 from calibrant.core.errors import UsageError, did_you_mean
 from calibrant.core.limits import MAX_JSON_FILE_BYTES, MAX_ROW_CHARACTERS
+from calibrant.core.names import fold
 from calibrant.files.text import reading, shown
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson")
@@ -28,12 +29,6 @@ Record = tuple[str, dict[str, Any]]
 Cells = tuple[str, list[str]]
 
 
-@lru_cache(maxsize=4096)
-def fold(name: str) -> str:
-    """`Actual Output`, `actual-output` and `actualOutput` name the same column."""
-    return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", name)).rstrip(".:").casefold()
-
-
 @dataclass(frozen=True)
 class Columns:
     """The columns that a reader expects. Any spelling of one is renamed to ours; others keep their names.
@@ -42,7 +37,7 @@ class Columns:
     """
 
     required: Sequence[str] = ()
-    """The header is the first row that holds these. With none, it is the first of the widest rows."""
+    """The header is the first row that holds these. With none, it is the first that has the shape of the rest."""
     known: Sequence[str] = ()
     mapped: Mapping[str, str] = field(default_factory=dict)
     """The file's column for each of our names."""
@@ -175,6 +170,8 @@ def _delimited(file: TextIO, columns: Columns, source: str) -> Iterator[Record]:
         for index, line in enumerate(top)
         for separator in _SEPARATORS
     ]
+    if not columns.required:
+        candidates = _fitting_the_rows(candidates, top)
     index, separator = _find_header(candidates, columns, source)
     spaced = f"{separator} " in top[index]
     reader = csv.reader(chain(top[index:], lines), delimiter=separator, skipinitialspace=spaced, strict=True)
@@ -193,6 +190,21 @@ def _delimited(file: TextIO, columns: Columns, source: str) -> Iterator[Record]:
                 ) from None
 
     yield from _under_header(rows(), columns, source, f" Put quotes around a cell that holds {separator!r}.")
+
+
+def _fitting_the_rows(
+    candidates: list[tuple[tuple[int, str], list[str]]], top: list[str]
+) -> list[tuple[tuple[int, str], list[str]]]:
+    """With no name to know the header by, it has the separator and the number of cells that most rows have."""
+    tables = {separator: [*csv.reader(top, delimiter=separator, skipinitialspace=True)] for separator in _SEPARATORS}
+    shapes = Counter((separator, len(cells)) for separator, rows in tables.items() for cells in rows if len(cells) > 1)
+    if not shapes:
+        return candidates
+    # Of two that fit as many rows, the comma is the likelier to be a part of the text.
+    shape = max(shapes, key=lambda each: (shapes[each], each[0] != ",", each[1]))
+    fitting = [(key, cells) for key, cells in candidates if (key[1], len(cells)) == shape]
+    filled = [(key, cells) for key, cells in fitting if sum(bool(cell.strip()) for cell in cells) > 1]
+    return filled[:1] or fitting or candidates
 
 
 def _find_header(candidates: Sequence[tuple[Any, list[str]]], columns: Columns, source: str) -> Any:

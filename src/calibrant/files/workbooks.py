@@ -13,7 +13,6 @@ from typing import Any
 
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.utils.escape import unescape
 
 from calibrant.core.case import well_formed
@@ -22,6 +21,7 @@ from calibrant.core.limits import MAX_XLSX_UNPACKED_BYTES
 from calibrant.files.text import replacing, shown
 
 _LONGEST_CELL = 32_767
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 @contextmanager
@@ -91,7 +91,7 @@ def write_workbook(path: Path, rows: Iterable[Sequence[object]]) -> None:
         if len(value) > _LONGEST_CELL:
             raise UsageError(f"A text is too long for an XLSX cell ({_LONGEST_CELL:,} characters). Use CSV or JSONL.")
         escaped = re.sub(r"_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", well_formed(value))
-        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(lambda match: f"_x{ord(match[0]):04X}_", escaped))
+        text = WriteOnlyCell(sheet, _NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", escaped))
         text.data_type = "s"
         return text
 

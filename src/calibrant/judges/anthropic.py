@@ -42,12 +42,14 @@ class AnthropicModel(HostedModel):
 
         key = self._key or NO_KEY
         is_token = key == os.environ.get("ANTHROPIC_AUTH_TOKEN")
+        own = {"Authorization": f"Bearer {key}"} if is_token else {"X-Api-Key": key}
         return anthropic.AsyncAnthropic(
             api_key=None if is_token else key,
             auth_token=key if is_token else None,
             base_url=self.address or "https://api.anthropic.com",
             timeout=self.spec.timeout,
             max_retries=0,
+            default_headers=self._headers(anthropic, "ANTHROPIC_CUSTOM_HEADERS", own),
             http_client=anthropic.DefaultAioHttpClient(),
         )
 
@@ -59,12 +61,12 @@ class AnthropicModel(HostedModel):
             request = request | {"system": [marked]}
         return await self._post_through(anthropic, "/v1/messages", request)
 
-    def _accounting(self, reply: Any) -> tuple[str, Usage | None]:
+    def _usage(self, reply: Any) -> Usage:
         usage = reply["usage"]
         read = int(usage.get("cache_read_input_tokens") or 0)
         written = int(usage.get("cache_creation_input_tokens") or 0)
         total = int(usage["input_tokens"]) + read + written
-        return str(reply["model"]), Usage(total, int(usage["output_tokens"]), read, written)
+        return Usage(total, int(usage["output_tokens"]), read, written)
 
     def _text(self, reply: Any) -> str:
         if (reason := reply["stop_reason"]) != "end_turn":

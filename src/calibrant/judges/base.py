@@ -8,6 +8,8 @@ from typing import Any
 from calibrant.core.errors import RowError
 from calibrant.core.judging import Answer, Inquiry
 
+_MOST_TOKENS = 50_000_000
+
 Request = dict[str, Any]
 """Exactly what is sent, as JSON. The journal is keyed by it and contracts hash it."""
 
@@ -22,6 +24,13 @@ class Usage:
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+
+    @property
+    def is_plausible(self) -> bool:
+        """Some gateways report zeros or nonsense, and no cost can be worked out from those."""
+        cached = (self.cache_read_tokens, self.cache_write_tokens)
+        in_range = 0 < self.input_tokens < _MOST_TOKENS and 0 < self.output_tokens < _MOST_TOKENS
+        return in_range and min(cached) >= 0 and sum(cached) <= self.input_tokens
 
 
 @dataclass(frozen=True, slots=True)

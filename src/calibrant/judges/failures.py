@@ -13,7 +13,7 @@ _OUT_OF_QUOTA = re.compile(
 )
 _TOO_LONG = re.compile(
     r"context_length_exceeded|prompt is too long|exceeds the maximum number of tokens|maximum context length"
-    r"|exceed_context_size_error|exceeds the context length"
+    r"|exceed_context_size_error|(exceeds|longer than) the context length"
 )
 _FILTERED = re.compile(r"content_filter|ResponsibleAIPolicyViolation|moderation|flagged")
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
@@ -36,10 +36,17 @@ def provider_failure(judge: str, status: int, headers: Mapping[str, str], body: 
 
 
 def http_failure(status: int, headers: Mapping[str, str], body: str, message: str) -> RowError:
+    # A gateway may give up on a call that the model behind it goes on to finish.
+    may_be_billed = status == 408 or status >= 500
     passing = status in (408, 409, 429) or status >= 500
     if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passing):
-        return TransientError("rate_limited" if status == 429 else "server_error", message, _wait(headers, body))
-    return RowError("request_refused", message)
+        return TransientError(
+            "rate_limited" if status == 429 else "server_error",
+            message,
+            _wait(headers, body),
+            may_be_billed=may_be_billed,
+        )
+    return RowError("request_refused", message, may_be_billed=may_be_billed)
 
 
 def _wait(headers: Mapping[str, str], body: str) -> float | None:

@@ -71,11 +71,14 @@ class GeminiModel(HostedModel):
             raise self._no_reply(error, timed_out=isinstance(error, TimeoutError)) from None
         return str(response.sdk_http_response.body)
 
-    def _accounting(self, reply: Any) -> tuple[str, Usage | None]:
+    def _served(self, reply: Any) -> str:
+        return str(reply.get("modelVersion", ""))
+
+    def _usage(self, reply: Any) -> Usage:
         usage = reply["usageMetadata"]
         output = int(usage.get("candidatesTokenCount", 0)) + int(usage.get("thoughtsTokenCount", 0))
         cached = int(usage.get("cachedContentTokenCount", 0))
-        return str(reply.get("modelVersion", "")), Usage(int(usage["promptTokenCount"]), output, cached)
+        return Usage(int(usage["promptTokenCount"]), output, cached)
 
     def _text(self, reply: Any) -> str:
         if block := (reply.get("promptFeedback") or {}).get("blockReason"):

@@ -1,18 +1,20 @@
 """What hosted providers share: prompts, keys, and turning replies and failures into our terms."""
 
+import asyncio
 import json
 import os
 import re
 import time
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
 from calibrant.core.errors import CalibrantError, RowError, TransientError, UnreadableReplyError, UsageError
 from calibrant.core.judge_spec import ModelSpec
 from calibrant.core.judging import Answer, Inquiry
+from calibrant.core.secrets import Redactor, literal_key_in_url
 from calibrant.judges.base import Dialect, Model, ParameterRefusedError, Reply, Request, Usage
 from calibrant.judges.chat import ChatPrompt, render
 from calibrant.judges.failures import provider_failure
@@ -49,8 +51,7 @@ class HostedModel(Model):
     async def _post(self, request: Request) -> str: ...
 
     @abstractmethod
-    def _accounting(self, reply: Any) -> tuple[str, Usage | None]:
-        """The model that was served, and the tokens used."""
+    def _usage(self, reply: Any) -> Usage: ...
 
     @abstractmethod
     def _text(self, reply: Any) -> str:
@@ -68,6 +69,21 @@ class HostedModel(Model):
     def _client(self) -> Any:
         return self._connect()
 
+    @cached_property
+    def _redact(self) -> Redactor:
+        return Redactor(keys=[self._key])
+
+    def _served(self, reply: Any) -> str:
+        return str(reply.get("model") or "")
+
+    def _headers(self, sdk: Any, variable: str, own: Mapping[str, str], *names: str) -> dict[str, Any]:
+        """The SDKs add headers from their provider's variables. They are not for a server that is someone else's."""
+        if self.provider == sdk.__name__ and not self.spec.base_url:
+            return {}
+        listed = (line.partition(":")[0].strip() for line in os.environ.get(variable, "").split("\n") if ":" in line)
+        ours = {name.lower(): value for name, value in own.items()}
+        return {name: ours.get(name.lower(), sdk.Omit()) for name in (*names, *listed)}
+
     @property
     def _key(self) -> str:
         return next(filter(None, (os.environ.get(name, "").strip() for name in self._key_variables)), "")
@@ -77,6 +93,8 @@ class HostedModel(Model):
         return bool(self.spec.api_key_env) or not self.address
 
     def check_ready(self) -> None:
+        if literal_key_in_url(self.address):
+            raise UsageError(f"The address of {self.name} holds a password or a key. Give it in the key's variable.")
         if self._needs_key and not self._key:
             raise UsageError(
                 f"{self.name} needs an API key. Set {self._key_variables[0]}, or use `--judge local`, which needs none."
@@ -89,12 +107,19 @@ class HostedModel(Model):
         return self._wire(ChatPrompt(instruction, brief, schema, _WRITING_TOKENS))
 
     async def send(self, request: Request) -> Reply:
-        body = await self._post(request)
+        _ = self._client  # Importing the SDK is no part of the judge's time.
         try:
-            with _expecting_shape():
-                return Reply(body, *self._accounting(json.loads(body)))
-        except UnreadableReplyError:
-            return Reply(body, "", None)
+            # The SDKs' own timeouts start again with each byte.
+            async with asyncio.timeout(self.spec.timeout):
+                body = await self._post(request)
+        except TimeoutError as error:
+            raise self._no_reply(error, timed_out=True) from None
+        served, usage = "", None
+        with suppress(UnreadableReplyError), _expecting_shape():
+            reply = json.loads(body)
+            served = self._served(reply)
+            usage = self._usage(reply)
+        return Reply(self._redact.body(body), self._redact(served), usage if usage and usage.is_plausible else None)
 
     def text(self, body: str) -> str:
         with _expecting_shape():
@@ -138,21 +163,31 @@ class HostedModel(Model):
 
     def _no_reply(self, error: BaseException, *, timed_out: bool) -> TransientError:
         if timed_out:
-            return TransientError("timeout", f"{self.name} gave no reply in {self.spec.timeout:g} s.")
+            return TransientError(
+                "timeout", f"{self.name} gave no reply in {self.spec.timeout:g} s.", may_be_billed=True
+            )
         cause = error
         while cause.__cause__:
             cause = cause.__cause__
-        return TransientError("unreachable", f"{self.name} could not be reached: {str(cause) or type(cause).__name__}")
+        message = self._redact(f"{self.name} could not be reached: {str(cause) or type(cause).__name__}")
+        return TransientError("unreachable", message, may_be_billed=not _never_connected(error))
 
     def _failure(self, request: Request, status: int, headers: Mapping[str, str], body: str) -> CalibrantError:
-        if len(key := self._key) > 7:
-            body = body.replace(key, "[key]")
+        body = self._redact.body(body)
         message = re.search(r'"message":\s*"((?:[^"\\]|\\.){1,400})', body)
         failure = provider_failure(self.name, status, headers, body, message[1] if message else body[:400])
         refused = status in (400, 422) and isinstance(failure, RowError) and failure.code == "request_refused"
         if refused and (change := self._remedy(request, body)):
             return ParameterRefusedError(str(failure), change)
         return failure
+
+
+def _never_connected(error: BaseException | None) -> bool:
+    import aiohttp
+
+    while error and not isinstance(error, aiohttp.ClientConnectorError):
+        error = error.__cause__
+    return error is not None
 
 
 def dialect_for(model_id: str, table: Sequence[tuple[str, Dialect]]) -> Dialect:
@@ -170,5 +205,5 @@ def unfinished(reason: object, *, cut_off: bool, blocked: bool) -> RowError:
 def _expecting_shape() -> Iterator[None]:
     try:
         yield
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         raise UnreadableReplyError("it is not in the provider's format") from None

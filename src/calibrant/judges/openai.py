@@ -29,6 +29,10 @@ _CAPABILITIES = (
 )
 _OLLAMA_CONTEXT = 4096
 """Its default, for a server that does not list its models' own."""
+_KEPT_TOKENS = 32
+"""Ollama keeps a cut prompt's first few tokens too."""
+_BYTES_PER_TOKEN = 5.5
+"""Few whole prompts have more."""
 _CHARGES_FOR_CACHE_WRITES = re.compile(r"gpt-([6-9]|5\.[6-9])")
 
 
@@ -103,8 +107,13 @@ class OpenAIModel(HostedModel):
     def _connect(self) -> Any:
         import openai
 
+        key = self._key or NO_KEY
+        own = {"Authorization": f"Bearer {key}"}
         return openai.AsyncOpenAI(
-            api_key=self._key or NO_KEY,
+            api_key=key,
+            default_headers=self._headers(
+                openai, "OPENAI_CUSTOM_HEADERS", own, "OpenAI-Organization", "OpenAI-Project"
+            ),
             base_url=self.address or "https://api.openai.com/v1",
             timeout=self.spec.timeout,
             max_retries=0,
@@ -124,12 +133,33 @@ class OpenAIModel(HostedModel):
             return await self._post(request)
         if self.provider == "openrouter" and (status := _status_within(body)):
             raise self._failure(request, status, {}, body)
-        if '"fp_ollama"' in body and (used := re.search(r'"prompt_tokens":\s*(\d+)', body)):
-            await self._refuse_if_cut(int(used[1]))
+        if '"fp_ollama"' in body and (used := _prompt_tokens(body)):
+            await self._refuse_if_cut(request, used)
         return body
 
-    async def _refuse_if_cut(self, prompt_tokens: int) -> None:
-        """Ollama cuts a long prompt to its context without a word. The only sign is a prompt that fills it."""
+    async def _refuse_if_cut(self, request: Request, used: int) -> None:
+        """Ollama cuts a long prompt without a word: to its context or, in newer releases, to half of it."""
+        import openai
+
+        system, user = request["messages"]
+        context, size = await self._context(), len(f"{system['content']}{user['content']}".encode())
+        is_cut = context - 1 <= used <= context
+        # A whole prompt can have half the context's length too, but only a cut one stays as long when text is added.
+        at_a_half = abs(used - context / 2) <= _KEPT_TOKENS or (used > 1000 and (used + 1) % 1024 <= _KEPT_TOKENS)
+        if not is_cut and size > min(context, 2 * used) and (at_a_half or size > _BYTES_PER_TOKEN * used):
+            longer = [system, user | {"content": f"{user['content']}\n1 2 3 4 5 6 7 8"}]
+            again = await self._post_through(
+                openai, "/chat/completions", request | {"messages": longer, "max_tokens": 1}
+            )
+            is_cut = _prompt_tokens(again) == used
+        if is_cut:
+            raise RowError(
+                "prompt_too_long",
+                f"The row does not fit {self.name}'s context, so Ollama cut it to {used:,} tokens. "
+                "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH.",
+            )
+
+    async def _context(self) -> int:
         import openai
 
         if self._context_length is None:
@@ -141,13 +171,7 @@ class OpenAIModel(HostedModel):
                 self._context_length = lengths.get(self.model_id) or lengths[f"{self.model_id}:latest"]
             except (openai.APIError, LookupError, TypeError):
                 self._context_length = 0
-        context = self._context_length or _OLLAMA_CONTEXT
-        if context - 1 <= prompt_tokens <= context:
-            raise RowError(
-                "prompt_too_long",
-                f"The row does not fit {self.name}'s context of {context:,} tokens, so Ollama cut it. "
-                "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH.",
-            )
+        return self._context_length or _OLLAMA_CONTEXT
 
     def _with_cache_hints(self, request: Request) -> Request:
         """Cache the rubric alone. Left to itself, OpenAI would charge for caching each row, read only once."""
@@ -159,12 +183,10 @@ class OpenAIModel(HostedModel):
             system = {"role": "system", "content": [marked]}
         return request | {"messages": [system, user], "prompt_cache_options": {"mode": "explicit"}}
 
-    def _accounting(self, reply: Any) -> tuple[str, Usage | None]:
-        served = str(reply.get("model") or "")
-        if not (usage := reply.get("usage")):
-            return served, None
+    def _usage(self, reply: Any) -> Usage:
+        usage = reply["usage"]
         details = usage.get("prompt_tokens_details") or {}
-        return served, Usage(
+        return Usage(
             int(usage["prompt_tokens"]),
             int(usage["completion_tokens"]),
             int(details.get("cached_tokens") or 0),
@@ -218,6 +240,11 @@ class OpenAIModel(HostedModel):
         if re.search("response_format|json_schema", subject) and "response_format" in request:
             return {"response_format": "json_object" if "json_schema" in request["response_format"] else None}
         return None
+
+
+def _prompt_tokens(body: str) -> int | None:
+    used = re.search(r'"prompt_tokens":\s*(\d{1,9})', body)
+    return int(used[1]) if used else None
 
 
 def _thought(reply: Any) -> bool:

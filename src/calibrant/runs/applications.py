@@ -1,7 +1,6 @@
 """The application under test: an HTTP connector, or a Python function."""
 
 import asyncio
-import inspect
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
@@ -16,12 +15,13 @@ from calibrant.core.hashing import digest
 from calibrant.core.judging import Call
 from calibrant.core.limits import MAX_CONNECTOR_REPLY_BYTES
 from calibrant.core.plan import Connector
+from calibrant.core.secrets import Redactor, Secrets
+from calibrant.core.user_code import UserCodeError, awaited, called
 from calibrant.files.datasets import json_value
 from calibrant.judges.base import Reply
 from calibrant.judges.failures import http_failure
 from calibrant.runs.addresses import ForbiddenAddressError, guarded_socket
 from calibrant.runs.limiter import Limiter
-from calibrant.runs.secrets import Secrets
 from calibrant.runs.session import Session
 
 ACCOUNT = ""
@@ -71,6 +71,7 @@ class FunctionApplication(Application):
         self, function: Callable[[dict[str, Any]], Any], mandatory: Iterable[str], concurrency: int | None
     ) -> None:
         self._function = function
+        self._redact = Redactor()
         self.mandatory = frozenset(mandatory)
         self.limiter = Limiter(_MOST_IN_FLIGHT, concurrency=concurrency)
 
@@ -78,14 +79,12 @@ class FunctionApplication(Application):
         return {"function": getattr(self._function, "__qualname__", "application")}
 
     async def call(self, case: Case) -> Any:
+        row = {"id": case.id, **case.fields}
         try:
-            returned = await asyncio.to_thread(self._function, {"id": case.id, **case.fields})
-            if inspect.isawaitable(returned):
-                returned = await returned
-        except Exception as error:
-            raise RowError("application_failed", f"The application raised {error!r}.") from error
-        try:
-            return json_value(returned, "The application's result")
+            returned = await awaited(await asyncio.to_thread(called, self._function, row))
+            return self._redact(json_value(returned, "The application's result"))
+        except UserCodeError as error:
+            raise RowError("application_failed", f"The application raised {error}.") from None
         except UsageError as error:
             raise RowError("application_failed", str(error)) from None
 
@@ -172,16 +171,17 @@ class HttpApplication(Application):
         return self._read(response.status, response.headers, body.decode(errors="replace"))
 
     def _read(self, status: int, headers: Mapping[str, str], text: str) -> Any:
-        excerpt = self._secrets.redact(text)[:300]
+        text = self._secrets.redact.body(text)
+        excerpt = text[:300]
         if status == 401:
             raise RunStoppedError(f"{self._name} answered 401: {excerpt}\nCheck its headers and its secret.")
         if status >= 300:
             raise http_failure(status, headers, "", f"{self._name} answered {status}: {excerpt}")
         try:
-            return self._secrets.redact(json_value(json.loads(text), "The reply"))
+            return json_value(json.loads(text), "The reply")
         except (ValueError, RecursionError):
             # The path `@` takes a plain-text reply whole.
-            return self._secrets.redact(text)
+            return text
 
     def fields(self, reply: Any) -> dict[str, Any]:
         from jmespath.exceptions import JMESPathError

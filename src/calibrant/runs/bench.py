@@ -80,9 +80,15 @@ class Bench:
     async def score_now(self, cases: Sequence[Case]) -> list[list[Result]]:
         """Score a few rows outside any stored run, and stamp the results with their contracts."""
         rows: list[ScoredRow] = await gather_all(lambda case: self.score(0, case), cases)
-        contracts = [scorer.contract().id for scorer in self.scorers]
+        stamps = [
+            (scorer.contract().id, each.preset) for scorer, each in zip(self.scorers, self.job.assignments, strict=True)
+        ]
         return [
-            [replace(each, contract=stamp) for each, stamp in zip(row.results, contracts, strict=True)] for row in rows
+            [
+                replace(each, contract=contract, preset=preset)
+                for each, (contract, preset) in zip(row.results, stamps, strict=True)
+            ]
+            for row in rows
         ]
 
     async def _judge(self, case: Case) -> list[Result]:
@@ -118,7 +124,7 @@ class Bench:
     def blank_summaries(self) -> list[MetricSummary]:
         """A summary for each metric with no rows counted yet, under its contract as of now."""
         summaries = []
-        for scorer in self.scorers:
+        for scorer, assignment in zip(self.scorers, self.job.assignments, strict=True):
             metric, contract = scorer.metric, scorer.contract()
             summaries.append(
                 MetricSummary(
@@ -127,8 +133,10 @@ class Bench:
                     contract.judge,
                     contract.id,
                     metric.version,
+                    assignment.preset,
                     stages=dict.fromkeys(check_stages(metric), 0),
                     criteria={criterion.text: CriterionTally() for criterion in metric.verdict_criteria},
+                    models=len(set(models_of(assignment.judge))),
                     requests_per_row=sum(request.certain for request in scorer.probe_requests()),
                 )
             )

@@ -41,7 +41,7 @@ class Estimate:
     high: Amounts
 
 
-def estimate(bench: Bench, cases: Iterable[Case]) -> list[Estimate]:
+async def estimate(bench: Bench, cases: Iterable[Case]) -> list[Estimate]:
     ends = [(Amounts(), Amounts()) for _ in bench.scorers]
     cached = [0] * len(bench.scorers)
     rows, remaining = 0, iter(cases)
@@ -54,9 +54,11 @@ def estimate(bench: Bench, cases: Iterable[Case]) -> list[Estimate]:
                 unknown = [
                     Case(case.id, {**stand_ins, **case.fields, "actual_output": _STAND_IN_OUTPUT}) for case in page
                 ]
-                planned = [request for case in unknown for request in scorer.requests(case, checked=False)]
+                planned = [request for case in unknown for request in scorer.requests(case)]
             else:
-                planned = [request for case in page for request in scorer.requests(case)]
+                planned = [
+                    request for case in page if await scorer.reaches_judge(case) for request in scorer.requests(case)
+                ]
             unanswered = _unanswered(bench, planned)
             cached[index] += len(planned) - len(unanswered)
             for request in unanswered:
@@ -76,7 +78,7 @@ def _unanswered(bench: Bench, planned: list[PlannedRequest]) -> list[PlannedRequ
     if replies is None or bench.job.fresh or bench.application:
         return planned
     keys = [_judge_of(request).key(request.body, request.inquiry.draw) for request in planned]
-    answered = replies.look_up(keys)
+    answered = replies.look_up(keys, since=bench.job.replies_since)
     return [request for key, request in dict(zip(keys, planned, strict=True)).items() if key not in answered]
 
 

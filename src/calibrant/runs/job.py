@@ -55,6 +55,11 @@ class Job:
     owner: str = "command"
     """Who works on the run: the `command` that started it, the `server`, or the `workers`."""
 
+    limit: int | None = None
+    """Set if only the dataset's first rows were taken."""
+    replies_since: float = 0.0
+    """No stored reply from before this time is used."""
+
     def frozen(self) -> dict[str, Any]:
         return {
             "name": self.name,
@@ -62,13 +67,14 @@ class Job:
             "metrics": [
                 {
                     "definition": written_in_full(each.metric),
-                    "version": each.metric.version,
+                    "version": each.metric.logic_version,
                     "judge": each.judge.written() if each.judge else None,
                     "preset": each.preset,
                 }
                 for each in self.assignments
             ],
             "connector": self.connector and [self.connector[0], self.connector[1].written()],
+            "calls_a_function": self.function is not None,
             "gate": self.gate.written(),
             "pinned": {model: pin.written() for model, pin in self.pinned.items()},
             **{key: getattr(self, key) for key in _PLAIN_KEYS},
@@ -80,7 +86,7 @@ class Job:
         assignments = []
         for each in frozen["metrics"]:
             metric = validate(AnyMetric, each["definition"], root)
-            if metric.version != each["version"]:
+            if metric.logic_version != each["version"]:
                 raise UsageError(f"A Python check of '{metric.name}' has changed since the run began. Start a new run.")
             judge = each["judge"] and validate(JudgeSpec, each["judge"], root)
             assignments.append(Assignment(metric, judge, each["preset"]))
@@ -98,10 +104,11 @@ class Job:
     def fingerprint(self, data_digest: str) -> str:
         """Equal for two jobs if one can resume the other: how fast it goes and what it may spend do not count."""
         frozen = self.frozen()
-        return digest([data_digest, {key: frozen[key] for key in frozen.keys() - {"concurrency", "max_cost"}}])
+        return digest([data_digest, {key: frozen[key] for key in frozen.keys() - _LEAVES_RESULTS_ALONE}])
 
 
-_PLAIN_KEYS = ("explain", "fresh", "concurrency", "max_cost", "recorded", "owner")
+_PLAIN_KEYS = ("explain", "fresh", "concurrency", "max_cost", "recorded", "owner", "limit", "replies_since")
+_LEAVES_RESULTS_ALONE = {"concurrency", "max_cost", "limit", "replies_since", "owner"}
 
 
 def written_in_full(metric: Metric) -> dict[str, Any]:

@@ -5,15 +5,17 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
-from calibrant.core.errors import RowError, RunStoppedError, UnreadableReplyError
+from calibrant.core.errors import CalibrantError, RowError, RunStoppedError, UnreadableReplyError
 from calibrant.core.hashing import digest
 from calibrant.core.judging import Answer, Call, Inquiry, NoProbabilitiesError
 from calibrant.core.notices import notices
-from calibrant.judges.base import ParameterRefusedError, Request, Usage
+from calibrant.judges.base import ParameterRefusedError, Reply, Request, Usage
 from calibrant.judges.prices import cost_of
 from calibrant.judges.replies import json_object
+from calibrant.runs.budget import Charge
 from calibrant.runs.channels import Channel, Shape
 from calibrant.runs.session import Session
 
@@ -111,16 +113,34 @@ class JournalledJudge:
             await twin.wait()
         finished = in_flight[mine] = asyncio.Event()
         try:
-            call = await self._session.journal.look_up(errand.key, errand.request, own_only=self._session.fresh)
-            if call is None or not self.channel.accepts(call.served_model):
-                return await self._pay(errand)
-            self.channel.settled.setdefault(errand.shape, errand.inquiry)
-            self._session.answering.add(self.channel.limiter)
-            errand.log.append(call)
-            return errand.read(call.reply)
+            return await self._look_up_or_pay(errand)
         finally:
             del in_flight[mine]
             finished.set()
+
+    async def _look_up_or_pay(self, errand: _Errand[T]) -> T:
+        session = self._session
+        claims = None if session.fresh else session.journal.claims
+        while True:
+            call = await session.journal.look_up(errand.key, errand.request, own_only=session.fresh)
+            if call and self.channel.accepts(call.served_model):
+                self.channel.settled.setdefault(errand.shape, errand.inquiry)
+                session.answering.add(self.channel.limiter)
+                errand.log.append(call)
+                return errand.read(call.reply)
+            if session.stored_only:
+                raise RowError("not_stored", "The judge has not been asked this yet.")
+            if claims is None:
+                return await self._pay(errand)
+            if await claims.take(errand.key):
+                answered = False
+                try:
+                    outcome, answered = await self._pay(errand), True
+                    return outcome
+                finally:
+                    claims.end(errand.key, answered=answered)
+            await claims.pause()
+            session.check_running()
 
     async def _pay(self, errand: _Errand[T]) -> T:
         channel = self.channel
@@ -166,19 +186,7 @@ class JournalledJudge:
             return await self._session.call(self.channel.limiter, lambda: self._attempt(errand))
 
     async def _attempt(self, errand: _Errand[T]) -> T:
-        budget = self._session.budget
-        most = (self.most_cost(errand.request) or 0.0) if budget else 0.0
-        async with budget.hold(most) if budget else nullcontext():
-            self._session.check_running()
-            try:
-                reply = await self._model.send(errand.request)
-            except RowError as error:
-                if budget and error.code == "timeout":
-                    budget.charge(most)  # The provider may have done the work, and will bill it.
-                raise
-            cost = cost_of(self.channel.spec, reply.usage)
-            if budget:
-                budget.charge(most if cost is None else cost)
+        reply, cost = await self._charged(errand.request)
         readable = False
         try:
             if (pin := self.channel.pin) and reply.served_model and not self.channel.accepts(reply.served_model):
@@ -190,7 +198,24 @@ class JournalledJudge:
             readable = True
             return outcome
         finally:
-            journal = self._session.journal
-            errand.log.append(
-                await journal.record(errand.key, self._account, errand.request, reply, cost, readable=readable)
-            )
+            most = self.most_cost(errand.request) if cost is None else None
+            record = partial(self._session.journal.record, readable=readable, most_cost=most)
+            errand.log.append(await record(errand.key, self._account, errand.request, reply, cost))
+
+    async def _charged(self, request: Request) -> tuple[Reply, float | None]:
+        """Send the request under the budget. Gives the reply, and its cost if that is known."""
+        session, spec = self._session, self.channel.spec
+        most = (self.most_cost(request) or 0.0) if session.budget else 0.0
+        async with session.budget.hold(most, spec.timeout) if session.budget else nullcontext(Charge(0)) as charge:
+            try:
+                session.check_running()
+                reply = await self._model.send(request)
+            except CalibrantError as error:
+                if not (isinstance(error, RowError) and error.may_be_billed):
+                    charge.cost = 0.0
+                elif bound := self.most_cost(request):
+                    await session.journal.record_lost(self._account, bound)
+                raise
+            if (cost := cost_of(spec, reply.usage)) is not None:
+                charge.cost = cost
+            return reply, cost

@@ -28,6 +28,8 @@ class Session:
         self.budget = budget
         self.fresh = fresh
         """Serve no reply that another run paid for."""
+        self.stored_only = False
+        """Pay for nothing: a request that the journal cannot answer is a row's error."""
         self.stopped: RunStoppedError | None = None
         self.answering: set[Limiter] = set()
         """The servers that have answered at least once."""

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, singledispatch
 from numbers import Real
@@ -13,7 +13,10 @@ import regex
 from calibrant.core import checks, placeholders
 from calibrant.core.case import Case, as_text, is_blank
 from calibrant.core.errors import RowError
-from calibrant.scoring.text import comparable, count_words, holds_whole_words, sentences
+from calibrant.core.patterns import within_cpu_seconds
+from calibrant.core.secrets import Redactor
+from calibrant.core.user_code import UserCodeError, awaited, called
+from calibrant.scoring.text import WordIndex, comparable, count_words, sentences
 
 _PATTERN_SECONDS = 1.0
 _COMPARISONS: dict[str, tuple[Callable[[str, str], bool], str]] = {
@@ -21,6 +24,13 @@ _COMPARISONS: dict[str, tuple[Callable[[str, str], bool], str]] = {
     "starts_with": (str.startswith, "start with"),
     "ends_with": (str.endswith, "end with"),
 }
+_MARKER = regex.compile(r"\d{1,4}|[a-z]{1,2}")
+"""A citation so short that ordinary prose may hold it by chance."""
+_PASSAGE_LABEL = regex.compile(
+    r"(?m)^[ \t]*+(?:(?:source|document|doc|passage|reference|ref|chunk|id)[ :#]*+)?[\[(]?(\w{1,4})(?:[\])]|[.:](?!\d)|$)"
+)
+_ID_KEY = regex.compile(r"(?i)(?:\w+_)?(?:id|index|number|ref)")
+
 _compiled = lru_cache(maxsize=512)(regex.compile)
 
 
@@ -54,7 +64,8 @@ def _non_empty(check: checks.NonEmpty, case: Case) -> Finding:
 
 @_find.register
 def _regex(check: checks.Regex, case: Case) -> Finding:
-    match = _compiled(check.pattern).search(case.text(check.field), timeout=_PATTERN_SECONDS)
+    pattern, text = _compiled(check.pattern), case.text(check.field)
+    match = within_cpu_seconds(_PATTERN_SECONDS, lambda left: pattern.search(text, timeout=left()))
     found = f"matches {check.pattern} at {_quoted([match[0]])}" if match else f"does not match {check.pattern}"
     return Finding(bool(match) == check.must_match, f"{check.field} {found}.")
 
@@ -62,12 +73,12 @@ def _regex(check: checks.Regex, case: Case) -> Finding:
 @_find.register
 def _contains(check: checks.Contains, case: Case) -> Finding:
     text = comparable(case.text(check.field), ignore_case=check.ignore_case)
-    holds: Callable[[str, str], bool] = holds_whole_words if check.whole_words else str.__contains__
+    holds: Callable[[str], bool] = WordIndex(text).holds if check.whole_words else text.__contains__
     found: list[str] = []
     missing: list[str] = []
     for template in check.values:
         for value in _values(template, case):
-            (found if holds(text, comparable(value, ignore_case=check.ignore_case)) else missing).append(value)
+            (found if holds(comparable(value, ignore_case=check.ignore_case)) else missing).append(value)
     met = {"any": bool(found), "all": bool(found) and not missing, "none": not found}[check.mode]
     if found and (met or check.mode == "none"):
         return Finding(met, f"{check.field} contains {_quoted(found)}.")
@@ -130,36 +141,62 @@ def _refuse_constant(name: str) -> None:
 def _sentence_fraction(check: checks.SentenceFraction, case: Case) -> Finding:
     pattern = _compiled(check.pattern)
     every = sentences(case.text(check.field))
-    matching = sum(1 for sentence in every if pattern.search(sentence, timeout=_PATTERN_SECONDS))
+    matching = within_cpu_seconds(
+        _PATTERN_SECONDS, lambda left: sum(1 for sentence in every if pattern.search(sentence, timeout=left()))
+    )
     share = matching / len(every) if every else 0.0
     return Finding(share, f"{matching} of {len(every)} sentences match {check.pattern}.")
 
 
 @_find.register
 def _citations(check: checks.Citations, case: Case) -> Finding:
-    source = comparable(case.text(check.source), ignore_case=True)
-    matches = _compiled(check.pattern).finditer(case.text(check.field), timeout=_PATTERN_SECONDS)
-    cited = dict.fromkeys(next(filter(None, match.groups()), match[0]) for match in matches)
-    loose = [each for each in cited if not holds_whole_words(source, comparable(each, ignore_case=True))]
+    cited = _cited_in(case.text(check.field), check.pattern)
+    source = case.text(check.source)
+    words, marked = WordIndex(comparable(source, ignore_case=True)), set[str]()
+    if any(_MARKER.fullmatch(each) for each in cited):
+        marked = {*_cited_in(source, check.pattern), *_markers(case.value(check.source))}
+    loose = [each for each in cited if (each not in marked if _MARKER.fullmatch(each) else not words.holds(each))]
     if loose:
         return Finding(False, f"{_quoted(loose)} not found in {check.source}.")
     return Finding(True, f"All {len(cited)} citations are found in {check.source}.")
 
 
-@_find.register
-def _python(check: checks.PythonCheck, case: Case) -> Finding:
+def _cited_in(text: str, pattern: str) -> dict[str, None]:
+    matches = within_cpu_seconds(_PATTERN_SECONDS, lambda left: [*_compiled(pattern).finditer(text, timeout=left())])
+    firsts = dict.fromkeys(next(filter(None, match.groups()), match[0]) for match in matches)
+    return dict.fromkeys(comparable(each, ignore_case=True) for each in firsts)
+
+
+def _markers(source: Any) -> Iterator[str]:
+    """What a source calls its passages: the label that starts one, its `id`, or the items of a list of ids."""
+    if isinstance(source, dict):
+        yield from (str(key).casefold() for key in source)
+        yield from (as_text(value).casefold() for key, value in source.items() if _ID_KEY.fullmatch(str(key)))
+        source = [value for value in source.values() if isinstance(value, list | dict)]
+    if isinstance(source, list):
+        yield from (marker for item in source for marker in _markers(item))
+        return
+    text = as_text(source).casefold()
+    items = regex.split("[,;|]", text)
+    if all(len(each.split()) <= 1 for each in items):
+        yield from (each.strip(" \t\n[]().") for each in items)
+    else:
+        yield from (match[1] for match in _PASSAGE_LABEL.finditer(text))
+
+
+async def run_python_check(check: checks.PythonCheck, case: Case, redact: Redactor) -> Finding:
     name = check.code.function.__name__
     try:
-        returned = check.code.function({"id": case.id, **copy.deepcopy(dict(case.fields))})
-    except Exception as error:
-        raise RowError("check_failed", f"The check {name} raised {error!r}.") from error
+        returned = await awaited(called(check.code.function, {"id": case.id, **copy.deepcopy(dict(case.fields))}))
+    except UserCodeError as error:
+        raise RowError("check_failed", f"The check {name} raised {error}.") from None
     value, reason = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, "")
-    reason = as_text(reason) or f"{name} returned {value}."
+    reason = redact(reason if isinstance(reason, str) else str(reason or "")) or f"{name} returned {value}."
     if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= 1:
         return Finding(float(value), reason)
     if type(value).__name__ == "bool":  # NumPy's too
         return Finding(bool(value), reason)
-    raise RowError("check_failed", f"The check {name} returned {value!r}. Return a bool or a 0..1 number.")
+    raise RowError("check_failed", redact(f"The check {name} returned {value!r}. Return a bool or a 0..1 number."))
 
 
 def _values(template: str, case: Case) -> list[str]:

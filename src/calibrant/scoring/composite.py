@@ -22,30 +22,34 @@ class Panel:
 
     async def grade(self, sitting: Sitting) -> Grade:
         grades: list[Grade] = await gather_all(lambda member: member.grade(sitting), self.members)
-        scored = [(grade.score, grade) for grade in grades if grade.score is not None]
-        if not scored:
-            return grades[0]
-        scores = [score for score, _ in scored]
-        mean = statistics.fmean(scores)
-        under_floor = 2 * sum(grade.under_floor for _, grade in scored) >= len(scored)
-        agreeing = [entry for entry in scored if entry[1].under_floor == under_floor]
-        _, typical = min(agreeing, key=lambda entry: abs(entry[0] - mean))
-        verdicts: dict[str, list[CriterionResult]] = {}
-        for grade in grades:
-            for criterion in grade.criteria:
-                verdicts.setdefault(criterion.text, []).append(criterion)
-        return replace(
-            typical,
-            score=mean,
-            arithmetic=f"mean of {', '.join(f'{score:.4f}' for score in scores)}",
-            criteria=tuple(map(_lower_median, verdicts.values())),
-            skipped=tuple(each for each in typical.skipped if each.text not in verdicts),
-            standard_error=standard_error(scores),
-            decided_by="judge",
-        )
+        return panel_grade(grades)
 
     def requests(self, sitting: Sitting) -> list[PlannedRequest]:
         return [request for member in self.members for request in member.requests(sitting)]
+
+
+def panel_grade(grades: Sequence[Grade]) -> Grade:
+    scored = [(grade.score, grade) for grade in grades if grade.score is not None]
+    if not scored:
+        return grades[0]
+    scores = [score for score, _ in scored]
+    mean = statistics.fmean(scores)
+    under_floor = 2 * sum(grade.under_floor for _, grade in scored) >= len(scored)
+    agreeing = [entry for entry in scored if entry[1].under_floor == under_floor]
+    _, typical = min(agreeing, key=lambda entry: abs(entry[0] - mean))
+    verdicts: dict[str, list[CriterionResult]] = {}
+    for grade in grades:
+        for criterion in grade.criteria:
+            verdicts.setdefault(criterion.text, []).append(criterion)
+    return replace(
+        typical,
+        score=mean,
+        arithmetic=f"mean of {', '.join(f'{score:.4f}' for score in scores)}",
+        criteria=tuple(map(_lower_median, verdicts.values())),
+        skipped=tuple(each for each in typical.skipped if each.text not in verdicts),
+        standard_error=standard_error(scores),
+        decided_by="judge",
+    )
 
 
 def _lower_median(results: list[CriterionResult]) -> CriterionResult:
@@ -89,7 +93,7 @@ class Recorded:
     async def grade(self, sitting: Sitting) -> Grade:
         if (score := self.scores.get(sitting.case.id)) is None:
             raise RowError("missing_value", f"{self.judge_name} has no score for this row.")
-        return Grade(min(1.0, max(0.0, score)), f"Recorded by {self.judge_name}.")
+        return Grade(score, f"Recorded by {self.judge_name}.")
 
     def requests(self, sitting: Sitting) -> list[PlannedRequest]:
         return []

@@ -19,11 +19,18 @@ _AGGREGATIONS: dict[str, Callable[[Sequence[float]], float]] = {
 }
 
 
+def direct_score(points: Sequence[str], aggregation: str) -> tuple[float, list[float]]:
+    """The score of the runs together, and of each."""
+    values = [int(point) / 10 for point in points]
+    return _AGGREGATIONS[aggregation](values), values
+
+
 class _CriteriaGrader:
     def __init__(self, metric: CustomEval, judge: Judge) -> None:
         self._metric = metric
         self._judge = judge
         self._floors = metric.floors
+        self._seen = metric.seen_fields
 
     @property
     def judge_name(self) -> str:
@@ -40,9 +47,8 @@ class _CriteriaGrader:
                 kept.append(criterion)
         return kept, skipped
 
-    @staticmethod
-    def _evidence(sitting: Sitting, criteria: list[Criterion]) -> dict[str, str]:
-        return sitting.evidence(name for criterion in criteria for name in criterion.needs)
+    def _evidence(self, sitting: Sitting, criteria: list[Criterion]) -> dict[str, str]:
+        return sitting.evidence(self._seen, [name for criterion in criteria for name in criterion.needs])
 
 
 class VerdictGrader(_CriteriaGrader):
@@ -58,7 +64,9 @@ class VerdictGrader(_CriteriaGrader):
         judged: list[tuple[Criterion, Answer]] = []
         for criterion, answer in zip(asked, await self._judge.ask(inquiry, sitting.log), strict=True):
             if answer.choice == NOT_APPLICABLE:
-                skipped.append(SkippedCriterion(criterion.text, f"It applies only when {criterion.when}."))
+                skipped.append(
+                    SkippedCriterion(criterion.text, f"It applies only when {criterion.when}.", "not_applicable")
+                )
             else:
                 judged.append((criterion, answer))
         if not judged:
@@ -105,7 +113,7 @@ class VerdictGrader(_CriteriaGrader):
         return f"{tally} Not met: {'; '.join(unmet)}" if unmet else tally
 
     async def _explained(self, sitting: Sitting, inquiry: Inquiry, grade: Grade) -> Grade:
-        if not sitting.wants_explanation(self._judge, passed=grade.passes(self._metric.threshold)):
+        if not sitting.wants_explanation(passed=grade.passes(self._metric.threshold)):
             return grade
         wanted = [each for each in grade.criteria if sitting.explain == "all" or each.verdict != "fully"]
         about = replace(inquiry, questions=tuple(self._questions[each.text] for each in wanted))
@@ -121,8 +129,7 @@ class DirectGrader(_CriteriaGrader):
             return Grade(None, skipped=tuple(skipped))
         runs = self._runs(sitting, asked)
         answers = [answer for [answer] in await gather_all(lambda run: self._judge.ask(run, sitting.log), runs)]
-        values = [int(answer.choice) / 10 for answer in answers]
-        score = _AGGREGATIONS[self._metric.aggregation](values)
+        score, values = direct_score([answer.choice for answer in answers], self._metric.aggregation)
         typical = min(answers, key=lambda answer: abs(int(answer.choice) / 10 - score))
         points = ", ".join(answer.choice for answer in answers)
         joined = f"{self._metric.aggregation} of {points}" if len(answers) > 1 else points
@@ -134,7 +141,7 @@ class DirectGrader(_CriteriaGrader):
             standard_error=standard_error(values),
         )
         passed = grade.passes(self._metric.threshold)
-        if self._judge.slow_to_explain and sitting.wants_explanation(self._judge, passed=passed):
+        if self._judge.slow_to_explain and sitting.wants_explanation(passed=passed):
             [explanation] = await sitting.explanations(self._judge, runs[0], [typical.choice])
             return replace(grade, reason=explanation)
         return grade

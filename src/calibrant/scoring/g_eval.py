@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from calibrant.core.errors import RunStoppedError
@@ -12,18 +13,19 @@ from calibrant.scoring.grade import Grade, PlannedRequest, Sitting, gather_all, 
 _FEWEST_DRAWS = 5
 _SETTLED_ERROR = 0.03
 _CLEAR_OF_THRESHOLD = 0.15
+_SHOWN_FIRST = ("input", "actual_output", "expected_output", "retrieval_context")
 
 
 class GEvalGrader:
     def __init__(self, metric: GEval, judge: Judge) -> None:
         self._metric = metric
         self._judge = judge
-        self._needs = metric.judged_fields
-        self._values = {point: step / (len(metric.points) - 1) for step, point in enumerate(metric.points)}
-        steps = "\n".join(f"{number}. {step}" for number, step in enumerate(metric.evaluation_steps, 1))
+        self._needs = metric.needs[metric.instruction]
+        self._seen = metric.seen_fields
+        self._values = point_values(metric.points)
         self._question = Question(
             kind="rating",
-            instruction=steps or metric.criteria or "",
+            instruction=metric.instruction,
             options=tuple(Option(point, metric.point_anchors.get(point, "")) for point in metric.points),
             pass_examples=metric.examples.passing,
             fail_examples=metric.examples.failing,
@@ -39,7 +41,7 @@ class GEvalGrader:
         inquiry = self._inquiry(sitting)
         grade = await self._weigh(sitting, inquiry) or await self._sample(sitting, inquiry)
         passed = grade.passes(self._metric.threshold)
-        if not grade.reason and sitting.wants_explanation(self._judge, passed=passed):
+        if not grade.reason and sitting.wants_explanation(passed=passed):
             [explanation] = await sitting.explanations(self._judge, inquiry, [self._nearest_point(grade)])
             return replace(grade, reason=explanation)
         return grade
@@ -51,7 +53,7 @@ class GEvalGrader:
         if self._reads_probabilities:
             return [PlannedRequest(self._judge, inquiry)]
         draws = [
-            PlannedRequest(self._judge, self._draw(inquiry, number), certain=number < self._first_draws)
+            PlannedRequest(self._judge, self._draw(inquiry, number), certain=number < self._draws_wanted([]))
             for number in range(self._metric.n_samples)
         ]
         explaining = replace(inquiry, wants="explanations", given=self._metric.points[:1])
@@ -61,13 +63,14 @@ class GEvalGrader:
     def _reads_probabilities(self) -> bool:
         return self._metric.method != "sample" and self._judge.gives_probabilities
 
-    @property
-    def _first_draws(self) -> int:
-        return _FEWEST_DRAWS if self._metric.early_stop else self._metric.n_samples
+    def _draws_wanted(self, values: Sequence[float]) -> int:
+        metric = self._metric
+        return draws_wanted(values, metric.threshold, metric.n_samples, early_stop=metric.early_stop)
 
     def _inquiry(self, sitting: Sitting) -> Inquiry:
-        offered = [name for name in ("expected_output", "retrieval_context") if sitting.case.has(name)]
-        return Inquiry((self._question,), sitting.evidence((*offered, *self._needs)), wants="probabilities")
+        return Inquiry(
+            (self._question,), sitting.evidence(self._seen, self._needs, _SHOWN_FIRST), wants="probabilities"
+        )
 
     def _draw(self, inquiry: Inquiry, number: int) -> Inquiry:
         return replace(inquiry, wants="choices", temperature=self._metric.sampling_temperature, draw=number)
@@ -88,7 +91,7 @@ class GEvalGrader:
                 f"'{self._metric.name}', or choose another judge."
             ) from None
         chances = answer.probabilities or {answer.choice: 1.0}
-        score = sum(self._values[point] * chance for point, chance in chances.items())
+        score = expected_score(chances, self._values)
         shown = ", ".join(f"P({point}) = {chance:.3f}" for point, chance in sorted(chances.items()))
         return Grade(score, answer.explanation, f"expected point of {shown}, mapped to 0..1")
 
@@ -99,7 +102,7 @@ class GEvalGrader:
 
         points: list[str] = []
         values: list[float] = []
-        while (wanted := min(self._draws_wanted(values), self._metric.n_samples)) > len(points):
+        while (wanted := self._draws_wanted(values)) > len(points):
             points += await gather_all(draw, range(len(points), wanted))
             values = [self._values[point] for point in points]
         return Grade(
@@ -108,15 +111,23 @@ class GEvalGrader:
             standard_error=standard_error(values),
         )
 
-    def _draws_wanted(self, values: list[float]) -> int:
-        """The first count at which sampling could stop, so that the draws up to it can go out together."""
-        count = len(values)
-        if count < self._first_draws or count == self._metric.n_samples:
-            return max(count, self._first_draws)
-        error = standard_error(values)
-        if error < _SETTLED_ERROR:
-            clear = abs(statistics.fmean(values) - self._metric.threshold) > _CLEAR_OF_THRESHOLD
-            return count if clear else count + 1
-        # More draws never lower the sum of squared deviations, which bounds how soon the error can settle.
-        squares = error**2 * count * (count - 1)
-        return max(count + 1, math.floor(math.sqrt(squares) / _SETTLED_ERROR))
+
+def point_values(points: Sequence[str]) -> dict[str, float]:
+    return {point: step / (len(points) - 1) for step, point in enumerate(points)}
+
+
+def expected_score(chances: Mapping[str, float], values: Mapping[str, float]) -> float:
+    return sum(values[point] * chance for point, chance in chances.items())
+
+
+def draws_wanted(values: Sequence[float], threshold: float, most: int, *, early_stop: bool = True) -> int:
+    """The first count at which sampling could stop, so that the draws up to it can go out together."""
+    count, fewest = len(values), min(most, _FEWEST_DRAWS) if early_stop else most
+    if count < fewest or count == most:
+        return max(count, fewest)
+    error = standard_error(values)
+    if error < _SETTLED_ERROR:
+        return count if abs(statistics.fmean(values) - threshold) > _CLEAR_OF_THRESHOLD else count + 1
+    # More draws never lower the sum of squared deviations, which bounds how soon the error can settle.
+    squares = error**2 * count * (count - 1)
+    return min(most, max(count + 1, math.floor(math.sqrt(squares) / _SETTLED_ERROR)))

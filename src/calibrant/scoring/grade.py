@@ -5,10 +5,10 @@ import math
 import statistics
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar, get_args
 
 from calibrant.core.case import REQUIRED_FIELDS, Case
-from calibrant.core.errors import RowError
+from calibrant.core.errors import RowError, UsageError, did_you_mean
 from calibrant.core.judging import Call, Inquiry, Judge
 from calibrant.core.result import CriterionResult, SkippedCriterion
 
@@ -16,6 +16,11 @@ Explain = Literal["failing", "all", "none"]
 """Which rows get an explanation when that takes a request of its own."""
 
 T = TypeVar("T")
+
+
+def check_explain(explain: str) -> None:
+    if explain not in get_args(Explain):
+        raise UsageError(f"explain cannot be '{explain}'. {did_you_mean(explain, get_args(Explain))}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +58,17 @@ class Sitting:
     """Fields whose absence is an error: the application was supposed to return them."""
     log: list[Call] = field(default_factory=list)
 
-    def evidence(self, names: Iterable[str]) -> dict[str, str]:
-        return {name: self.case.text(name) for name in dict.fromkeys((*REQUIRED_FIELDS, *names))}
+    def evidence(
+        self, seen: Sequence[str], named: Sequence[str], first: Sequence[str] = REQUIRED_FIELDS
+    ) -> dict[str, str]:
+        """What the judge is shown. The order is part of the request: `first`, the named fields, then the rest."""
+        names = (*(name for name in first if name in seen), *named, *seen)
+        return {name: self.case.text(name) for name in names if self.case.has(name)}
+
+    def require(self, names: Iterable[str]) -> None:
+        for name in names:
+            if not self.case.has(name):
+                raise RowError("missing_value", f"The row's {name} is null, which is not the same as an empty text.")
 
     def lacking(self, text: str, needs: Iterable[str], *, essential: bool) -> SkippedCriterion | None:
         """Why `text` cannot be judged on this row, if so. An error where skipping would hide a failure."""
@@ -66,10 +80,8 @@ class Sitting:
             raise RowError("missing_value", f"{reason} '{text}' needs it and cannot be skipped.")
         return SkippedCriterion(text, reason)
 
-    def wants_explanation(self, judge: Judge, *, passed: bool) -> bool:
-        if self.explain == "failing":
-            return not passed or not judge.slow_to_explain
-        return self.explain == "all"
+    def wants_explanation(self, *, passed: bool) -> bool:
+        return self.explain == "all" or (self.explain == "failing" and not passed)
 
     async def explanations(self, judge: Judge, inquiry: Inquiry, choices: Iterable[str]) -> list[str]:
         """Why those choices are right. The score stands even if this request fails."""

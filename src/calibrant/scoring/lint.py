@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import Literal
 
 from calibrant.core import placeholders
-from calibrant.core.case import STANDARD_FIELDS
+from calibrant.core.case import REQUIRED_FIELDS, STANDARD_FIELDS
 from calibrant.core.errors import did_you_mean
 from calibrant.core.metric import Criterion, CustomEval, GEval, Metric
 
@@ -101,7 +101,20 @@ def unknown_fields(
     return findings
 
 
-def likely_typos(metric: Metric, fields: Collection[str]) -> list[Finding]:
+def unanswerable(metric: Metric, held: Iterable[Collection[str]]) -> list[Finding]:
+    """The criteria that no row has the values for. `held` lists the sets of fields that the rows have values in."""
+    held = [{"id", *REQUIRED_FIELDS, *fields} for fields in held]
+    findings = []
+    for text, needs in metric.needs.items():
+        if not any(fields.issuperset(needs) for fields in held):
+            never = [name for name in needs if not any(name in fields for fields in held)]
+            lack = f"a value for {' or '.join(never)}" if never else f"values for all of {', '.join(needs)}"
+            message = f"{_quoted(text)} cannot be judged: no row has {lack}."
+            findings.append(Finding("error", "unanswerable", metric.name, message, "Add it, or remove the criterion."))
+    return findings
+
+
+def likely_typos(metric: Metric, fields: Collection[str], cutoff: float = 0.6) -> list[Finding]:
     """Where more columns may exist than `fields`, a name is wrong only if it resembles one that goes unused."""
     named = metric.named_fields
 
@@ -109,7 +122,9 @@ def likely_typos(metric: Metric, fields: Collection[str]) -> list[Finding]:
         return bool(get_close_matches(name.lower(), [each for each in others if each not in named], 1, cutoff))
 
     own = [name for name in fields if name not in STANDARD_FIELDS]
-    plausible = [name for name in named if not resembles(name, STANDARD_FIELDS, 0.85) and not resembles(name, own, 0.6)]
+    plausible = [
+        name for name in named if not resembles(name, STANDARD_FIELDS, 0.85) and not resembles(name, own, cutoff)
+    ]
     return unknown_fields(metric, (*fields, *plausible))
 
 
@@ -126,7 +141,12 @@ def warnings(metric: Metric) -> list[Finding]:
 
 def _of_g_eval(metric: GEval) -> Iterator[tuple[str, str, str]]:
     text = " ".join(metric.evaluation_steps) or metric.criteria or ""
-    yield from _of_text(text, metric.points, anchored=bool(metric.anchors), has_reference=bool(metric.judged_fields))
+    yield from _of_text(
+        text,
+        metric.points,
+        anchored=bool(metric.anchors),
+        has_reference=_has_reference(metric, text, metric.judged_fields),
+    )
     if metric.scale == "binary":
         return
     if _YES_OR_NO.search(text) and len(text.split()) <= 15:
@@ -143,10 +163,17 @@ def _of_criterion(metric: CustomEval, criterion: Criterion) -> Iterator[tuple[st
         split = " / ".join([f"'{parts[0]}.'", *(f"'{subject} {part}.'" for part in parts[1:])])
         yield "stacked", f"{_quoted(text)} stacks {len(parts)} behaviours.", f"Split it: {split}"
     points = tuple(map(str, range(11))) if metric.strategy == "direct" else ()
-    yield from _of_text(text, points, anchored=bool(criterion.anchors), has_reference=bool(criterion.needs))
+    yield from _of_text(
+        text, points, anchored=bool(criterion.anchors), has_reference=_has_reference(metric, text, criterion.needs)
+    )
     graded = metric.strategy == "verdict" and len(metric.verdicts_for(criterion)) > 2
     if graded and not criterion.anchors and _YES_OR_NO.search(text):
         yield _graded_rule(text)
+
+
+def _has_reference(metric: Metric, text: str, named: Collection[str]) -> bool:
+    is_shown_one = bool(set(metric.seen_fields) - set(REQUIRED_FIELDS))
+    return bool(named) or (is_shown_one and bool(_HAS_REFERENCE.search(text)))
 
 
 def _of_text(
@@ -157,7 +184,7 @@ def _of_text(
     if (mood := _VAGUE.search(text)) and len(substance) < 2 and not anchored:
         rewrite = "'The response answers the question in its first sentence.'"
         yield ("vague", f"{quoted} is vague: '{mood[0]}' sets no bar.", f"Name what can be seen, as in {rewrite}")
-    if _CLAIMS_TRUTH.search(text) and not has_reference and not (points and _HAS_REFERENCE.search(text)):
+    if _CLAIMS_TRUTH.search(text) and not has_reference:
         rewrite = "'The response agrees with {{expected_output}}.'"
         yield (
             "no_reference",

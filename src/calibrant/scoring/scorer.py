@@ -2,15 +2,18 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import cached_property
 
-from calibrant.core.case import STANDARD_FIELDS, Case
-from calibrant.core.checks import BaseCheck, MeasuringCheck, NonEmpty
+from calibrant.core.case import REQUIRED_FIELDS, STANDARD_FIELDS, Case
+from calibrant.core.checks import BaseCheck, MeasuringCheck, NonEmpty, PythonCheck
 from calibrant.core.errors import RowError
 from calibrant.core.hashing import digest
 from calibrant.core.judging import Judge
 from calibrant.core.metric import CustomEval, GEval, Metric
 from calibrant.core.result import Contract, Result, SkippedCriterion, Status
-from calibrant.scoring.checks import Finding, run_check
+from calibrant.core.secrets import Redactor
+from calibrant.scoring.arithmetic import arithmetic_changes
+from calibrant.scoring.checks import Finding, run_check, run_python_check
 from calibrant.scoring.custom_eval import DirectGrader, VerdictGrader
 from calibrant.scoring.g_eval import GEvalGrader
 from calibrant.scoring.grade import Explain, Grade, Grader, PlannedRequest, Sitting, rounded
@@ -40,6 +43,8 @@ class Scorer:
         self.grader = grader
         self._explain = explain
         self._mandatory = mandatory
+        read = (*metric.seen_fields, *metric.named_fields, "actual_output")
+        self._required = [name for name in REQUIRED_FIELDS if name in read]
         self._checks = [
             (stage, check, () if isinstance(check, NonEmpty) else check.needs)
             for stage, check in zip(check_stages(metric), metric.checks, strict=True)
@@ -49,7 +54,7 @@ class Scorer:
         """Never raises for one row's trouble: that is a result with status `error`."""
         sitting = Sitting(case, self._explain, self._mandatory)
         try:
-            grade, skipped = self._check(sitting)
+            grade, skipped = await self._check(sitting)
             if grade is None:
                 assert self.grader is not None
                 grade = await self.grader.grade(sitting)
@@ -64,6 +69,7 @@ class Scorer:
             id=case.id,
             metric=self.metric.name,
             status=status,
+            group=case.group,
             score=score,
             reason=reason,
             decided_by=None if score is None else grade.decided_by,
@@ -75,22 +81,28 @@ class Scorer:
         )
 
     def unjudged(self, case: Case, error: RowError) -> Result:
-        return Result(id=case.id, metric=self.metric.name, status="error", reason=str(error), error=error.code)
+        return Result(
+            id=case.id, group=case.group, metric=self.metric.name, status="error", reason=str(error), error=error.code
+        )
 
-    def requests(self, case: Case, *, checked: bool = True) -> list[PlannedRequest]:
-        """What scoring this case would send. With `checked` false, as if no check decided it."""
-        sitting = Sitting(case, self._explain)
+    async def reaches_judge(self, case: Case) -> bool:
+        """Whether the checks leave this case to the judge."""
         try:
-            if self.grader is None or (checked and self._check(sitting)[0] is not None):
-                return []
-            return self.grader.requests(sitting)
+            return self.grader is not None and (await self._check(Sitting(case)))[0] is None
+        except RowError:
+            return False
+
+    def requests(self, case: Case) -> list[PlannedRequest]:
+        """What scoring this case would send if no check decided it."""
+        try:
+            return self.grader.requests(Sitting(case, self._explain)) if self.grader else []
         except RowError:
             return []
 
     def probe_requests(self) -> list[PlannedRequest]:
         """The requests for a fixed row that has every field."""
         fields = {name: f"({name})" for name in (*STANDARD_FIELDS, *self.metric.judged_fields)}
-        return self.requests(Case("probe", fields), checked=False)
+        return self.requests(Case("probe", fields))
 
     def contract(self) -> Contract:
         """The contract as of now. It is final once the judge has accepted its first request."""
@@ -103,6 +115,8 @@ class Scorer:
             scoring["method"] = "sample" if sampled else "logprobs"
             if not sampled:
                 del scoring["n_samples"], scoring["sampling_temperature"], scoring["early_stop"]
+        if changes := arithmetic_changes(metric, self.grader.judge_name if self.grader else ""):
+            scoring["arithmetic"] = changes
         return Contract(
             judge=self.grader.judge_name if self.grader else "",
             rubric=metric.rubric_version,
@@ -111,19 +125,27 @@ class Scorer:
             scoring=scoring,
         )
 
-    def _check(self, sitting: Sitting) -> tuple[Grade | None, list[SkippedCriterion]]:
+    async def _check(self, sitting: Sitting) -> tuple[Grade | None, list[SkippedCriterion]]:
         """The checks' grade, or None if the row goes on to the judge; and the checks that were skipped."""
+        sitting.require(self._required)
         skipped: list[SkippedCriterion] = []
         findings: list[tuple[BaseCheck, Finding]] = []
         for stage, check, needs in self._checks:
             if lack := sitting.lacking(stage, needs, essential=check.decides == "fail"):
-                skipped.append(lack)
+                skipped.append(replace(lack, cause="optional_check"))
                 continue
-            finding = run_check(check, sitting.case)
+            if isinstance(check, PythonCheck):
+                finding = await run_python_check(check, sitting.case, self._redact)
+            else:
+                finding = run_check(check, sitting.case)
             if self._holds(check, finding) == (check.decides == "pass"):
                 return self._decided(stage, check, finding), skipped
             findings.append((check, finding))
         return (None if self.grader else self._undecided(findings)), skipped
+
+    @cached_property
+    def _redact(self) -> Redactor:
+        return Redactor()
 
     def _holds(self, check: BaseCheck, finding: Finding) -> bool:
         if isinstance(finding.value, bool):

@@ -1,16 +1,20 @@
 """Words and sentences in any script."""
 
 import unicodedata
+from collections.abc import Iterator
+from functools import cached_property
 
 import regex
 
 # These scripts put no space between words, or attach particles to them, so any position may be a boundary.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _INSIDE_A_WORD = regex.compile(rf"(?V1)(?<=[\w--[{_UNSPACED}]])(?=[\w--[{_UNSPACED}]])")
+_TOKEN = regex.compile(rf"(?V1)[\w--[{_UNSPACED}]]++|[{_UNSPACED}]")
+_SEARCHES_UNINDEXED = 50
 _INSIDE_A_NUMBER = regex.compile(r"(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)")
 _WORD = regex.compile(r"(?V1)[\p{Han}\p{Hiragana}\p{Katakana}]|[\S--[\p{Han}\p{Hiragana}\p{Katakana}]]++")
 _ABBREVIATION = r"(?<!\b(?:Mr|Mrs|Ms|Dr|Prof|St|Fig|vs|approx|e\.g|i\.e|et al|U\.S))"
-_CITATIONS = r"(?:[ \t]?\[[^\[\]\n]{1,80}\])*"
+_CITATIONS = r"(?:[ \t]?\[[^\[\]\n]{1,80}\]){0,30}"
 # A citation after the full stop belongs to the sentence before it. A list's "1." ends no sentence.
 _SENTENCE_END = regex.compile(
     rf"(?m)(?:(?:{_ABBREVIATION}(?<!^[ \t]{{0,8}}\d{{1,3}})\.|[!?…؟।])[\"'”’)]?{_CITATIONS}(?=\s|$)(?![ \t]\p{{Ll}})"
@@ -27,13 +31,33 @@ def comparable(text: str, *, ignore_case: bool) -> str:
     return " ".join((text.casefold() if ignore_case else text).split())
 
 
-def holds_whole_words(text: str, words: str) -> bool:
-    start = text.find(words)
-    while start >= 0:
-        if _is_boundary(text, start) and _is_boundary(text, start + len(words)):
-            return True
-        start = text.find(words, start + 1)
-    return False
+class WordIndex:
+    """Finds whole words in one text. After a few searches it indexes the text, so that each more costs little."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._searches = 0
+
+    def holds(self, words: str) -> bool:
+        self._searches += 1
+        starts = self._scanned(words)
+        if self._searches > _SEARCHES_UNINDEXED and (tokens := list(_TOKEN.finditer(words))):
+            rarest = min(tokens, key=lambda token: len(self._places.get(token[0], ())))
+            near = (place - rarest.start() for place in self._places.get(rarest[0], ()))
+            starts = (start for start in near if start >= 0 and self._text.startswith(words, start))
+        return any(_is_boundary(self._text, start) and _is_boundary(self._text, start + len(words)) for start in starts)
+
+    def _scanned(self, words: str) -> Iterator[int]:
+        start = -1
+        while (start := self._text.find(words, start + 1)) >= 0:
+            yield start
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for token in _TOKEN.finditer(self._text):
+            places.setdefault(token[0], []).append(token.start())
+        return places
 
 
 def _is_boundary(text: str, position: int) -> bool:

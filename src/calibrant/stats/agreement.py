@@ -7,7 +7,16 @@ from numpy.typing import ArrayLike
 
 from calibrant.stats.figures import Figure
 from calibrant.stats.rates import wilson_interval
-from calibrant.stats.resampling import Floats, Groups, Ints, Mask, resampled_means, with_interval
+from calibrant.stats.resampling import (
+    BOUND_RISK,
+    Floats,
+    Groups,
+    Ints,
+    Mask,
+    percentile_for,
+    resampled_means,
+    with_interval,
+)
 from calibrant.stats.scale import Scale
 
 Labels = Sequence[int] | Ints | Mask
@@ -39,9 +48,17 @@ def plain_kappa(first: Labels, second: Labels) -> float:
     return float(kappa_of_means(kappa_terms(first, second).mean(axis=0)))
 
 
-def weighted_kappa(human: Labels, judged: Labels, groups: Groups | None = None) -> Figure:
+def weighted_kappa(
+    human: Labels,
+    judged: Labels,
+    groups: Groups | None = None,
+    *,
+    shares: Floats | None = None,
+    risk: float = BOUND_RISK,
+) -> Figure:
     """Quadratic-weighted Cohen's kappa, with an interval resampled by group when `groups` is given.
 
+    `shares` lets several measurements of one row count as one. `risk` is that of the lower bound.
     A judge that gives every row the same label has a kappa of exactly 0, with a note that says so.
     """
     if len(human) == 0:
@@ -53,11 +70,15 @@ def weighted_kappa(human: Labels, judged: Labels, groups: Groups | None = None) 
         )
     if _is_constant(judged):
         return Figure(0.0, (0.0, 0.0), 0.0, "The judge gave every row the same label.")
-    value = plain_kappa(human, judged)
+    shares = np.ones(len(human)) if shares is None else shares
+    terms = kappa_terms(human, judged) * shares[:, None]
+    value = float(kappa_of_means(terms.sum(axis=0) / shares.sum()))
     if groups is None:
         return Figure(value)
-    means = resampled_means(kappa_terms(human, judged), groups)
-    return with_interval(value, None if means is None else kappa_of_means(means))
+    if (means := resampled_means(np.column_stack([terms, shares]), groups)) is None:
+        return with_interval(value, None)
+    percentile = percentile_for(risk, len(np.unique(groups)))
+    return with_interval(value, kappa_of_means(means[:, :-1] / means[:, -1:]), percentile)
 
 
 def spearman(human: Labels, scores: Sequence[float] | Floats) -> Figure:

@@ -1,6 +1,7 @@
 """The rules that grant a metric its band, and the words that explain a refusal."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,20 +14,28 @@ LINES: dict[Band, float] = {"ci": 0.6, "unattended": 0.8}
 MIN_ALPHA = 0.6
 MIN_ROWS = 50
 MAX_ERROR_SHARE = 0.05
+MIN_CASES = 10
+"""The fewest rows that show anything: of those that people passed, that they failed, and that the judge decided."""
+_ONE_SIDED = "People passed every row or failed every row, so the metric's pass or fail is untested."
 
 
 @dataclass(frozen=True)
 class Evidence:
     """Everything that a band rests on."""
 
-    alpha: Figure
     kappa: Figure
     kappa_holdout: Figure
     kappa_pass_fail: Figure | None
     """None for recorded scores, which have no verdict of their own."""
+    alpha: Figure
     rows: int
     rows_labelled_twice: int
-    errors: int
+    unjudged: int
+    """Labelled rows that got no score, whether in error or skipped."""
+    rarer_side: int
+    """The rows that people passed or those that they failed, whichever are fewer."""
+    objections: Sequence[str] = ()
+    """What else stands against any band."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +84,7 @@ def _rows_to_settle(obstacles: list[_Obstacle]) -> int | None:
 
 
 def _corpus_obstacles(evidence: Evidence) -> list[_Obstacle]:
-    obstacles = []
+    obstacles = [_Obstacle(reason) for reason in evidence.objections]
     alpha, twice = evidence.alpha.value, evidence.rows_labelled_twice
     if alpha is not None and exceeds(MIN_ALPHA, alpha):
         obstacles.append(
@@ -89,12 +98,18 @@ def _corpus_obstacles(evidence: Evidence) -> list[_Obstacle]:
         obstacles.append(_Obstacle(reason, MIN_ROWS - twice))
     elif alpha is None:
         obstacles.append(_Obstacle(str(evidence.alpha.note)))
-    attempted = evidence.rows + evidence.errors
-    if evidence.errors and evidence.errors / attempted >= MAX_ERROR_SHARE:
+    if 0 < evidence.rarer_side < MIN_CASES:
+        reason = f"A band needs {MIN_CASES} rows that people passed and {MIN_CASES} that they failed"
+        reason += f"; one side has {evidence.rarer_side}."
+        obstacles.append(_Obstacle(reason, evidence.rows * (MIN_CASES / evidence.rarer_side - 1)))
+    elif evidence.rows and not evidence.rarer_side:
+        obstacles.append(_Obstacle(_ONE_SIDED))
+    attempted = evidence.rows + evidence.unjudged
+    if evidence.unjudged and evidence.unjudged / attempted >= MAX_ERROR_SHARE:
         obstacles.append(
             _Obstacle(
-                f"{evidence.errors} of {attempted} rows could not be judged; a band needs under "
-                f"{MAX_ERROR_SHARE:.0%}. Fix those errors and calibrate again."
+                f"{evidence.unjudged} of {attempted} rows could not be judged or were skipped; a band needs under "
+                f"{MAX_ERROR_SHARE:.0%}. Fix that, or label only rows that the metric applies to."
             )
         )
     return obstacles
@@ -121,7 +136,7 @@ def _judge_obstacles(evidence: Evidence, line: float) -> list[_Obstacle]:
         obstacles.append(_holdout_obstacle(evidence.kappa_holdout, kappa, line, more_rows))
     if (verdicts := evidence.kappa_pass_fail) and not exceeds(verdicts.value, line):
         reason = (
-            "People passed every row or failed every row, so the metric's pass or fail is untested."
+            _ONE_SIDED
             if verdicts.value is None
             else f"The kappa of the metric's real pass or fail is {verdicts.value:.2f}, not above {line}. "
             "Check that its threshold and `at_least` floors match `pass_label`."

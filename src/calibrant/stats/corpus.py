@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from statistics import median_low
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class LabelledRow:
     """One row of a calibration corpus and what one judge made of it."""
 
     score: float | None
-    """From 0 to 1; a recorded one beyond an end counts as that end. None counts for the annotators only."""
+    """From 0 to 1. None counts for the annotators only."""
     labels: Mapping[str, int]
     """By annotator name."""
     group: str
@@ -40,6 +41,8 @@ class LabelledRow:
     """A criterion missed its `at_least`, so the row fails whatever the threshold."""
     weight: float = 1.0
     """The sampling weight: how many rows of the traffic this one stands for."""
+    earlier: Sequence[Mapping[str, Any]] = ()
+    """What earlier measurements found in place of `score`, `passed`, `decided_by_judge` and `under_floor`."""
 
     @property
     def human(self) -> int | None:
@@ -69,7 +72,7 @@ class Corpus:
         for row in rows:
             _check(row, scale)
         rows = [row for row in rows if row.is_comparable]
-        scores = np.array([row.score for row in rows], dtype=float).clip(0, 1)
+        scores = np.array([row.score for row in rows], dtype=float)
         under_floor = np.array([row.under_floor for row in rows], dtype=bool)
         # A binary label is the verdict itself, so there a missed floor settles it.
         failed = under_floor & scale.is_binary
@@ -104,7 +107,7 @@ def _check(row: LabelledRow, scale: Scale) -> None:
         scale.check_label(label)
     if row.adjudicated is not None:
         scale.check_label(row.adjudicated)
-    if row.score is not None and not math.isfinite(row.score):
-        raise UsageError(f"A score must be a number, not {row.score} (in '{row.group}').")
+    if row.score is not None and not 0 <= row.score <= 1:
+        raise UsageError(f"A score must be a number from 0 to 1, not {row.score} (in '{row.group}').")
     if not 0 < row.weight < math.inf:
         raise UsageError(f"A sampling weight must be above 0, not {row.weight} (in '{row.group}').")

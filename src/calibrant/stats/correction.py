@@ -63,7 +63,7 @@ def judge_accuracy(
     return JudgeAccuracy(*(value for share, size in shares for value in (round(share, 6), round(size, 1))))
 
 
-def corrected_pass_rate(accuracy: JudgeAccuracy, passed: int, failed: int, unjudged: int = 0) -> Figure:
+def corrected_pass_rate(accuracy: JudgeAccuracy, passed: float, failed: float, unjudged: float = 0) -> Figure:
     """The share of rows that people would pass, with a 95% interval for the noise of labels and run.
 
     This is the Rogan-Gladen estimate, which stays right when the application's true rate moves away from

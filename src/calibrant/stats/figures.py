@@ -11,7 +11,7 @@ class Figure:
     interval: tuple[float, float] | None = None
     """The 95% interval, where one was worked out."""
     lower_bound: float | None = None
-    """The one-sided 90% lower bound, where one was worked out."""
+    """The one-sided lower bound, where one was worked out: at 90%, or more after several tries."""
     note: str | None = None
     """A sentence for the user: why there is no value, or why the value says little."""
 

@@ -1,6 +1,7 @@
-"""Intervals and tests for pass rates. Standard library only, because every run imports this."""
+"""Intervals and tests for pass rates. Every run imports this, so SciPy is loaded only for groups."""
 
 import math
+from collections.abc import Mapping
 from statistics import NormalDist
 
 
@@ -20,6 +21,31 @@ def wilson_interval(successes: float, total: float, confidence: float = 0.95) ->
     reach = z * math.sqrt(successes * (total - successes) / total + z * z / 4) / (total + z * z)
     # The ends are set outright, so that rounding cannot leave the observed rate outside.
     return (0.0 if successes == 0 else centre - reach, 1.0 if successes == total else centre + reach)
+
+
+def t_score(tail: float, groups: int) -> float:
+    """How many standard errors leave that share in one tail, when the error is estimated from so many groups."""
+    from scipy.special import stdtrit
+
+    return float(-stdtrit(groups - 1, tail))
+
+
+def effective_rows(clusters: Mapping[tuple[int, int], int]) -> float:
+    """How many independent rows would measure a rate as well. `clusters` counts groups by their passes and rows.
+
+    It follows from the variance that resampling whole groups gives, which has a closed form for a rate.
+    """
+    groups = sum(clusters.values())
+    passed, rows = (sum(pair[side] * times for pair, times in clusters.items()) for side in (0, 1))
+    if groups in (rows, 1):
+        return groups
+    rate = passed / rows
+    if rate in (0, 1):
+        # Nothing shows how alike a group's rows are, so they count as wholly alike.
+        return rows**2 / sum(size**2 * times for (_, size), times in clusters.items())
+    variance = sum((passes - rate * size) ** 2 * times for (passes, size), times in clusters.items()) / rows**2
+    variance *= groups / (groups - 1) * (t_score(0.025, groups) / z_score(0.95)) ** 2
+    return min(rows, rate * (1 - rate) / variance) if variance else rows
 
 
 def paired_change_p_value(better: int, worse: int) -> float:

@@ -1,11 +1,14 @@
 """Seeded resampling by group. Rows of one group are not independent, so they always move together."""
 
+import math
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
 from calibrant.stats.figures import Figure
+from calibrant.stats.rates import t_score
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -15,6 +18,8 @@ Groups = Sequence[str] | Ints
 RESAMPLES = 2000
 FOLDS = 5
 MIN_GROUPS = 5
+BOUND_RISK = 0.1
+"""The chance that a lower bound lies above the truth."""
 _DRAWS_AT_ONCE = 1_000_000  # Bounds memory on a large corpus.
 
 
@@ -42,12 +47,17 @@ def resampled_means(terms: Floats, groups: Groups) -> Floats | None:
     return np.concatenate(means)
 
 
-def with_interval(value: float, resampled: Floats | None) -> Figure:
+def with_interval(value: float, resampled: Floats | None, risk: float = BOUND_RISK) -> Figure:
     """A figure with the percentile interval and lower bound of its resampled values."""
     if resampled is None:
         return Figure(value, note=f"An interval needs rows from {MIN_GROUPS} or more groups.")
-    low, bound, high = np.quantile(resampled, [0.025, 0.1, 0.975]).tolist()
+    low, bound, high = np.quantile(resampled, [0.025, risk, 0.975]).tolist()
     return Figure(value, (min(low, value), max(high, value)), min(bound, value))
+
+
+def percentile_for(risk: float, groups: int) -> float:
+    """The percentile that keeps a bound to that risk. Resampling few groups understates their spread."""
+    return NormalDist().cdf(-t_score(risk, groups) * math.sqrt(groups / (groups - 1)))
 
 
 def group_folds(groups: Groups, seed: int) -> list[Mask]:

@@ -16,15 +16,18 @@ MAX_SPREAD = 0.15
 @dataclass(frozen=True)
 class SwappedJudge:
     name: str
-    family: str
+    family: str | None
+    """None where the served model's name does not tell."""
     kappa: float | None
+    """None where too many of its replies were unusable."""
     kappa_fitted: float | None
 
 
 @dataclass(frozen=True)
 class Travel:
-    travels: bool
-    travels_refitted: bool
+    travels: bool | None
+    """None: it was not tested."""
+    travels_refitted: bool | None
     """Whether it would travel if each judge had its own cuts, where those help."""
     spread: float | None
     """The best judge's kappa less the worst's."""
@@ -47,11 +50,13 @@ class ProbeEffect:
 
 def rubric_travels(judges: Sequence[SwappedJudge]) -> Travel:
     """A rubric travels when judges of two or more families all exceed 0.6 and lie within 0.15."""
-    if len({judge.family for judge in judges}) < 2:
-        return Travel(False, False, None, None, "The swap test needs judges of two or more model families.")
-    kappas = {judge.name: judge.kappa for judge in judges if judge.kappa is not None}
     if unknown := [judge.name for judge in judges if judge.kappa is None]:
-        return Travel(False, False, None, None, f"There is no kappa for {', '.join(unknown)}.")
+        return Travel(None, None, None, None, f"Not tested: there is no usable kappa for {', '.join(unknown)}.")
+    if len({judge.family for judge in judges} - {None}) < 2:
+        served = ", ".join(f"{judge.name} is {judge.family or 'of no known family'}" for judge in judges)
+        why = f"Not tested: the swap test needs judges of two or more model families, and {served}."
+        return Travel(None, None, None, None, why)
+    kappas = {judge.name: judge.kappa for judge in judges if judge.kappa is not None}
     worst, best = min(kappas, key=kappas.__getitem__), max(kappas, key=kappas.__getitem__)
     as_is = list(kappas.values())
     # A judge keeps its unfitted cuts where fitting does not help.

@@ -1,7 +1,7 @@
-"""Runs that have been handed to the workers: what those must agree on, and what they have spent."""
+"""Runs that have been handed to the workers: what those must agree on."""
 
 import secrets
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from calibrant.core.summary import MetricSummary
 from calibrant.store.database import Database
 from calibrant.store.queue import Errand, Queue
 from calibrant.store.schema.runs import results, run_rows, runs
-from calibrant.store.schema.team import handovers, holds
+from calibrant.store.schema.team import handovers
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,6 @@ class Handover:
     """What each of the run's models accepts. None until one worker has found out for all."""
     summaries: Sequence[MetricSummary]
     """With no rows counted."""
-
-
-@dataclass(frozen=True)
-class Refusal:
-    """Why an amount could not be held."""
-
-    spent: float
-    calls_in_flight: int
 
 
 class Handovers:
@@ -83,37 +75,6 @@ class Handovers:
         with self._db.reading() as connection:
             return [range(first, last + 1) for first, last in connection.execute(batches)]
 
-    def hold(self, handover_id: str, hold_id: str, worker_id: int, amount: float, cap: float) -> Refusal | None:
-        """Set the amount aside if it fits under the cap, whatever the calls in flight turn out to cost."""
-        others = select(func.count(), func.coalesce(func.sum(holds.c.amount), 0.0)).where(
-            holds.c.handover_id == handover_id, holds.c.id != hold_id
-        )
-        with self._db.writing() as connection:
-            spent = _lock(connection, handover_id)
-            in_flight, held = connection.execute(others).one()
-            if spent is None or spent + held + amount > cap:
-                return Refusal(spent or 0.0, in_flight)
-            values = {"id": hold_id, "handover_id": handover_id, "worker_id": worker_id, "amount": amount}
-            connection.execute(self._db.insert(holds).on_conflict_do_nothing(), values)
-        return None
-
-    def release(self, handover_id: str, hold_id: str, cost: float) -> None:
-        """Turn a hold into what the call really cost. Doing so again changes nothing."""
-        with self._db.writing() as connection:
-            _lock(connection, handover_id)
-            if connection.execute(delete(holds).where(holds.c.id == hold_id)).rowcount:
-                connection.execute(
-                    update(handovers).where(handovers.c.id == handover_id).values(spent=handovers.c.spent + cost)
-                )
-
-    def charge_the_dead(self, living_workers: Collection[int]) -> None:
-        """A dead worker's calls in flight may be billed, so they count at the most that they could cost."""
-        query = select(holds.c.handover_id, holds.c.id, holds.c.amount).where(holds.c.worker_id.not_in(living_workers))
-        with self._db.reading() as connection:
-            orphans = connection.execute(query).all()
-        for orphan in orphans:
-            self.release(*orphan)
-
     def stop_strays(self, started_before: float, because: str) -> None:
         """Stop runs that were meant for the workers but never reached them, so that they can be resumed."""
         stray = (
@@ -130,14 +91,7 @@ class Handovers:
 
     def _open(self, connection: Connection, run_id: str, summaries: Sequence[MetricSummary]) -> None:
         stored = [summary.stored() for summary in summaries]
-        values = {"id": secrets.token_hex(8), "run_id": run_id, "stopped_because": "", "spent": 0, "summaries": stored}
+        values = {"id": secrets.token_hex(8), "run_id": run_id, "stopped_because": "", "summaries": stored}
         inserting = self._db.insert(handovers).values(values).on_conflict_do_nothing()
         if handover_id := connection.scalar(inserting.returning(handovers.c.id)):
             self._queue.add(connection, [Errand(handover_id)])
-
-
-def _lock(connection: Connection, handover_id: str) -> float | None:
-    """Gives what has been spent."""
-    query = select(handovers.c.spent).where(handovers.c.id == handover_id).with_for_update()
-    spent: float | None = connection.scalar(query)
-    return spent

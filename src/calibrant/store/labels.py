@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, dataclass, fields
 
 from sqlalchemy import Connection, delete, func, select, update
 
@@ -11,6 +11,15 @@ from calibrant.core.hashing import digest
 from calibrant.core.labels import CorpusRow, Label
 from calibrant.store.database import Database
 from calibrant.store.schema.labels import corpus_rows, holdouts, labels, rounds
+
+
+@dataclass(frozen=True)
+class Round:
+    number: int
+    labels: int
+    annotators: int
+    last_added: float
+    is_current: bool
 
 
 class Labels:
@@ -32,6 +41,23 @@ class Labels:
         with self._db.reading() as connection:
             return _round(connection, metric)
 
+    def rounds(self, metric: str) -> list[Round]:
+        figures = (func.count(), func.count(labels.c.annotator.distinct()), func.max(labels.c.created_at))
+        query = select(labels.c.round, *figures).where(labels.c.metric == metric).group_by(labels.c.round)
+        with self._db.reading() as connection:
+            current = _round(connection, metric)
+            found = connection.execute(query.order_by(labels.c.round))
+            return [Round(number, count, people, added, number == current) for number, count, people, added in found]
+
+    def restore(self, metric: str, number: int) -> None:
+        with self._db.writing() as connection:
+            self._mark_changed(connection, metric, number)
+
+    def changed_at(self, metric: str) -> float:
+        """When the labels that count last changed."""
+        with self._db.reading() as connection:
+            return connection.scalar(select(rounds.c.changed_at).where(rounds.c.metric == metric)) or 0.0
+
     def labels(self, metric: str) -> list[Label]:
         """Those of the current round. Earlier rounds are kept, but count for nothing."""
         query = select(*(labels.c[field.name] for field in fields(Label))).order_by(labels.c.created_at)
@@ -50,19 +76,24 @@ class Labels:
             for order, row in enumerate(rows)
         ]
         with self._db.writing() as connection:
-            current = _round(connection, metric) + new_round
+            current = _round(connection, metric)
             if new_round:
-                self._db.upsert(connection, rounds, [{"metric": metric, "round": current}])
+                newest = connection.scalar(select(func.max(labels.c.round)).where(labels.c.metric == metric))
+                current = max(current, newest or 0) + 1
+            if given:
+                self._mark_changed(connection, metric, current)
             self._db.upsert(connection, corpus_rows, row_values, keep=("created_at",))
             place = {"metric": metric, "round": current, "created_at": now}
             values = [place | asdict(label) | {"criterion_key": digest(label.criterion)} for label in given]
             self._db.upsert(connection, labels, values)
 
     def retract(self, metric: str, row_key: str, annotator: str) -> None:
-        """Remove one annotator's labels of one row from the current round."""
+        """Remove one annotator's label of a whole row from the current round. Labels of its criteria stay."""
         theirs = (labels.c.metric == metric, labels.c.row_key == row_key, labels.c.annotator == annotator)
         with self._db.writing() as connection:
-            connection.execute(delete(labels).where(*theirs, labels.c.round == _round(connection, metric)))
+            current = _round(connection, metric)
+            connection.execute(delete(labels).where(*theirs, labels.c.criterion == "", labels.c.round == current))
+            self._mark_changed(connection, metric, current)
 
     def mark_in_a_file(self, metric: str, made_before: float) -> None:
         exported = (labels.c.metric == metric, labels.c.created_at <= made_before)
@@ -91,6 +122,9 @@ class Labels:
         if values:
             with self._db.writing() as connection:
                 connection.execute(self._db.insert(holdouts).on_conflict_do_nothing(), values)
+
+    def _mark_changed(self, connection: Connection, metric: str, current: int) -> None:
+        self._db.upsert(connection, rounds, [{"metric": metric, "round": current, "changed_at": time.time()}])
 
 
 def _round(connection: Connection, metric: str) -> int:

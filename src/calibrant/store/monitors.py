@@ -1,4 +1,4 @@
-"""Monitors' frozen definitions, whose turn it is to look after them, and what they spend."""
+"""Monitors' frozen definitions, and whose turn it is to look after them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -8,9 +8,7 @@ from sqlalchemy import case, select, update
 
 from calibrant.core.hashing import digest
 from calibrant.store.database import Database
-from calibrant.store.schema.monitors import monitor_counts, monitor_spending, monitors
-
-_spending = monitor_spending.c
+from calibrant.store.schema.monitors import monitor_counts, monitors
 
 
 @dataclass(frozen=True)
@@ -25,19 +23,6 @@ class StoredMonitor:
     """Why its events are not being scored, if they are not."""
     paused_until: float
     upkeep_at: float
-
-
-@dataclass(frozen=True)
-class DaySpending:
-    spent: float = 0.0
-    held: float = 0.0
-    """The most that the calls in flight could cost."""
-    held_until: float = 0.0
-    reached_cap: float | None = None
-
-    def has_reached(self, cap: float) -> bool:
-        """Raising the cap opens the day again."""
-        return self.reached_cap is not None and self.reached_cap >= cap
 
 
 class Monitors:
@@ -86,40 +71,12 @@ class Monitors:
     def end_upkeep(self, name: str, holder: str, left: Mapping[str, Any], next_at: float) -> None:
         self._update(name, monitors.c.upkeep_holder == holder, upkeep_at=next_at, upkeep_holder="", upkeep=left)
 
-    def spending(self, name: str, day: int) -> DaySpending:
-        query = select(*(_spending[field.name] for field in fields(DaySpending))).where(*_of_day(name, day))
-        with self._db.reading() as connection:
-            return DaySpending(*connection.execute(query).first() or ())
-
-    def hold(self, name: str, day: int, most: float, cap: float, until: float) -> bool:
-        """Set money aside for a call, if it fits under the cap beside all other calls in flight."""
-        blank = {"monitor": name, "day": day, "spent": 0.0, "held": 0.0, "held_until": 0.0}
-        fits = _spending.spent + _spending.held + most <= cap
-        holding = update(monitor_spending).where(*_of_day(name, day), fits)
-        with self._db.writing() as connection:
-            connection.execute(self._db.insert(monitor_spending).on_conflict_do_nothing(), blank)
-            return bool(connection.execute(holding.values(held=_spending.held + most, held_until=until)).rowcount)
-
-    def settle(self, name: str, day: int, held: float, cost: float) -> None:
-        self._spend(name, day, held=_spending.held - held, spent=_spending.spent + cost)
-
-    def mark_cap_reached(self, name: str, day: int, cap: float) -> None:
-        self._spend(name, day, reached_cap=cap)
-
     def wipe_deleted(self) -> None:
         """SQLite's log keeps deleted text until it is emptied."""
         if self._db.is_sqlite:
             with self._db.reading() as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def _spend(self, name: str, day: int, **values: Any) -> None:
-        with self._db.writing() as connection:
-            connection.execute(update(monitor_spending).where(*_of_day(name, day)).values(**values))
-
     def _update(self, name: str, *conditions: Any, **values: Any) -> None:
         with self._db.writing() as connection:
             connection.execute(update(monitors).where(monitors.c.monitor == name, *conditions).values(**values))
-
-
-def _of_day(name: str, day: int) -> tuple[Any, ...]:
-    return _spending.monitor == name, _spending.day == day

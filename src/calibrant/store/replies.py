@@ -1,6 +1,7 @@
 """The journal's table: every paid reply, keyed by its exact request."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import bindparam, delete, func, select
@@ -8,28 +9,42 @@ from sqlalchemy import bindparam, delete, func, select
 from calibrant.core.judging import Call
 from calibrant.core.summary import Spending
 from calibrant.store.database import Database
-from calibrant.store.schema.runs import dialects, replies
+from calibrant.store.schema.runs import claims, dialects, replies
 
 _LOOK_UP = (
     select(replies.c.key, replies.c.id, replies.c.body, replies.c.served_model)
     .where(replies.c.key.in_(bindparam("keys", expanding=True)), replies.c.readable)
+    .where(replies.c.created_at >= bindparam("since"))
     .order_by(replies.c.id)
 )
 # The concatenation keeps the planner on the index of keys: that of origins would scan a whole run.
 _LOOK_UP_OWN = _LOOK_UP.where(replies.c.origin.concat("") == bindparam("origin"))
 _KEYS_PER_QUERY = 1000
+LEASE_SECONDS = 4
 
 
 class Replies:
     def __init__(self, database: Database) -> None:
         self._db = database
+        claiming = database.insert(claims)
+        theirs, new = claims.c, claiming.excluded
+        # A lease that ends too far ahead was written under another clock.
+        is_free = (theirs.holder == new.holder) | ~theirs.until.between(
+            new.until - LEASE_SECONDS, new.until + LEASE_SECONDS
+        )
+        taken = {"holder": new.holder, "until": new.until}
+        self._claim = claiming.on_conflict_do_update(index_elements=["key"], set_=taken, where=is_free).returning(
+            theirs.key
+        )
 
-    def look_up(self, keys: Sequence[str], origin: str | None = None) -> dict[str, tuple[str, str, str]]:
+    def look_up(
+        self, keys: Sequence[str], origin: str | None = None, since: float = 0.0
+    ) -> dict[str, tuple[str, str, str]]:
         """The newest readable reply for each key, from `origin` alone if given: its id, body and served model."""
         found: dict[str, tuple[str, str, str]] = {}
         with self._db.reading() as connection:
-            for start in range(0, len(keys), _KEYS_PER_QUERY):
-                values = {"keys": keys[start : start + _KEYS_PER_QUERY], "origin": origin}
+            for page in _pages(keys):
+                values = {"keys": page, "origin": origin, "since": since}
                 rows = connection.execute(_LOOK_UP if origin is None else _LOOK_UP_OWN, values)
                 found |= {key: (reply_id, body, served) for key, reply_id, body, served in rows}
         return found
@@ -38,32 +53,58 @@ class Replies:
         with self._db.writing() as connection:
             connection.execute(self._db.insert(replies).on_conflict_do_nothing(), entries)
 
-    def calls(self, ids: Sequence[str]) -> tuple[Call, ...]:
-        """Those calls in full, but for any that were pruned."""
-        query = select(replies.c.id, replies.c.request, replies.c.body, replies.c.served_model)
-        with self._db.reading() as connection:
-            return tuple(
-                Call(*row) for row in connection.execute(query.where(replies.c.id.in_(ids)).order_by(replies.c.id))
-            )
+    def claim(self, holder: str, keys: Collection[str]) -> set[str]:
+        """Take or renew the leases on those requests that nobody else is paying for."""
+        until = time.time() + LEASE_SECONDS
+        wanted = [{"key": key, "holder": holder, "until": until} for key in sorted(set(keys))]
+        with self._db.writing() as connection:
+            return set(connection.scalars(self._claim, wanted))
 
-    def spending(self, origin: str, *, since: float = 0.0) -> dict[str, Spending]:
+    def release(self, holder: str, key: str) -> None:
+        with self._db.writing() as connection:
+            connection.execute(delete(claims).where(claims.c.key == key, claims.c.holder == holder))
+
+    def forget_ended_claims(self) -> None:
+        ended = select(claims.c.key).where(claims.c.until < time.time()).with_for_update(skip_locked=True)
+        with self._db.writing() as connection:
+            connection.execute(delete(claims).where(claims.c.key.in_(ended)))
+
+    def calls(self, ids: Sequence[str]) -> dict[str, Call]:
+        """Those calls in full, but for any that were pruned."""
+        rows = self._with_ids(ids, replies.c.id, replies.c.request, replies.c.body, replies.c.served_model)
+        return {row.id: Call(*row) for row in rows}
+
+    def times(self, ids: Sequence[str]) -> dict[str, float]:
+        """When each of those replies came."""
+        return dict(self._with_ids(ids, replies.c.id, replies.c.created_at))
+
+    def spending(self, origin: str) -> dict[str, Spending]:
         """What a run or a monitor paid for, by account."""
-        sums = [func.sum(replies.c[name]) for name in ("input_tokens", "output_tokens", "cost")]
-        query = (
-            select(replies.c.account, func.count(), func.count(replies.c.cost), *sums)
-            .where(replies.c.origin == origin, replies.c.created_at >= since)
-            .group_by(replies.c.account)
-        )
+        answered = func.count().filter(replies.c.key != "")
+        sums = [func.sum(replies.c[name]) for name in ("input_tokens", "output_tokens", "cost", "most_cost")]
+        counts = (answered, func.count(replies.c.cost), func.count(replies.c.most_cost))
+        query = select(replies.c.account, *counts, *sums).where(replies.c.origin == origin).group_by(replies.c.account)
         with self._db.reading() as connection:
             return {
-                account: Spending(calls, int(input_tokens), int(output_tokens), cost if priced == calls else None)
-                for account, calls, priced, input_tokens, output_tokens, cost in connection.execute(query)
+                account: Spending(
+                    calls, int(read), int(written), (cost or 0.0) if priced == calls else None, unconfirmed, most or 0.0
+                )
+                for account, calls, priced, unconfirmed, read, written, cost, most in connection.execute(query)
             }
 
-    def delete_older_than(self, moment: float, *, origin: str | None = None) -> int:
-        conditions = [replies.c.created_at < moment, *([replies.c.origin == origin] if origin else [])]
+    def delete_older_than(self, moment: float, *, origin: str | None = None, spared: Collection[str] = ()) -> int:
+        """Those of one origin, or of all but the `spared`."""
+        whose = replies.c.origin == origin if origin else replies.c.origin.not_in(spared)
         with self._db.writing() as connection:
-            return connection.execute(delete(replies).where(*conditions)).rowcount
+            return connection.execute(delete(replies).where(replies.c.created_at < moment, whose)).rowcount
+
+    def _with_ids(self, ids: Sequence[str], *columns: Any) -> list[Any]:
+        with self._db.reading() as connection:
+            return [
+                row
+                for page in _pages(ids)
+                for row in connection.execute(select(*columns).where(replies.c.id.in_(page)))
+            ]
 
     def learned_dialect(self, model: str) -> dict[str, Any]:
         """What earlier runs found that the model refuses."""
@@ -73,3 +114,7 @@ class Replies:
     def learn_dialect(self, model: str, changes: Mapping[str, Any]) -> None:
         with self._db.writing() as connection:
             self._db.upsert(connection, dialects, [{"model": model, "changes": changes}])
+
+
+def _pages(keys: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (keys[start : start + _KEYS_PER_QUERY] for start in range(0, len(keys), _KEYS_PER_QUERY))

@@ -12,19 +12,26 @@ def detail_of(result: Result) -> list[Any]:
         result.reason,
         result.decided_by,
         [(each.text, each.verdict, each.explanation, each.met) for each in result.criteria],
-        [(each.text, each.reason) for each in result.skipped_criteria],
+        [(each.text, each.reason, each.cause) for each in result.skipped_criteria],
         result.borderline,
         result.error,
         result.arithmetic,
         [(call.id, call.served_model) for call in result.calls],
+        result.group,
     ]
 
 
 def result_from(
-    row_id: str, metric: str, contract: str, status: Status, score: float | None, detail: Sequence[Any]
+    row_id: str,
+    metric: str,
+    contract: str,
+    status: Status,
+    score: float | None,
+    detail: Sequence[Any],
+    preset: str | None = None,
 ) -> Result:
     """Its calls hold only their ids and served models; `Replies.calls` gives the rest."""
-    reason, decided_by, criteria, skipped, borderline, error, arithmetic, calls = detail
+    reason, decided_by, criteria, skipped, borderline, error, arithmetic, calls, *group = detail
     return Result(
         id=row_id,
         metric=metric,
@@ -37,6 +44,8 @@ def result_from(
         skipped_criteria=tuple([SkippedCriterion(*each) for each in skipped]),
         borderline=borderline,
         error=error,
+        group="".join(group),
+        preset=preset,
         arithmetic=arithmetic,
         calls=tuple([Call(call_id, {}, "", served_model) for call_id, served_model in calls]),
     )

@@ -104,9 +104,10 @@ class Runs:
     def latest_with(self, fingerprint: str) -> Run | None:
         return next(iter(self._select(runs.c.fingerprint == fingerprint, limit=1)), None)
 
-    def older_than(self, moment: float) -> list[str]:
+    def ages(self) -> list[tuple[str, RunState, float]]:
+        """Each run's id, its state, and when it last changed."""
         with self._db.reading() as connection:
-            return list(connection.scalars(select(runs.c.id).where(runs.c.updated_at < moment)))
+            return [(*row,) for row in connection.execute(select(runs.c.id, runs.c.state, runs.c.updated_at))]
 
     def delete(self, run_id: str) -> None:
         with self._db.writing() as connection:
@@ -120,6 +121,9 @@ class Runs:
             connection.execute(delete(results).where(mine, results.c.position.in_(in_error.scalar_subquery())))
             done = connection.scalar(select(func.count()).where(mine, results.c.metric == 0))
         self._update(run_id, state="running", message="", done=done, definition=definition)
+
+    def mark_resumed(self, run: Run) -> None:
+        self._update(run.id, definition={**run.definition, "resumed": True})
 
     def cancel(self, run_id: str) -> None:
         """Ask whoever works on the run to stop."""
@@ -183,7 +187,7 @@ class Runs:
         for row_id, index, status, score, detail in self._paged(query, run_rows.c.position, range(run.size)):
             if index is not None:
                 summary = run.summaries[index]
-                yield result_from(row_id, summary.name, summary.contract, status, score, detail)
+                yield result_from(row_id, summary.name, summary.contract, status, score, detail, summary.preset)
                 continue
             reason = f"The run stopped before this row. {run.message}".strip()
             for summary in run.summaries if metric is None else [run.summaries[metric]]:
@@ -191,6 +195,7 @@ class Runs:
                     id=row_id,
                     metric=summary.name,
                     contract=summary.contract,
+                    preset=summary.preset,
                     status="error",
                     reason=reason,
                     error="not_reached",
@@ -229,7 +234,9 @@ class Runs:
         stored = []
         for row in rows:
             summary = run.summaries[row.metric]
-            result = result_from(row.row_id, summary.name, summary.contract, row.status, row.score, row.detail)
+            result = result_from(
+                row.row_id, summary.name, summary.contract, row.status, row.score, row.detail, summary.preset
+            )
             stored.append(StoredResult(row.position, _case(row.row_id, row.fields, row.fetched), result))
         return stored
 
@@ -247,7 +254,7 @@ class Runs:
             rows = connection.execute(query.limit(limit).offset(offset)).mappings().all()
         return [
             Run(
-                **{key: value for key, value in row.items() if key not in ("fingerprint", "summaries")},
+                **{key: value for key, value in row.items() if key != "summaries"},
                 summaries=tuple(map(MetricSummary.from_stored, row["summaries"])),
             )
             for row in rows

@@ -4,6 +4,7 @@ from calibrant.store.calibrations import Calibrations
 from calibrant.store.database import Database
 from calibrant.store.events import Events
 from calibrant.store.labels import Labels
+from calibrant.store.ledger import Ledger
 from calibrant.store.monitors import Monitors
 from calibrant.store.replies import Replies
 from calibrant.store.runs import Runs
@@ -16,6 +17,7 @@ class Store:
         self.database = database
         self.runs = Runs(database)
         self.replies = Replies(database)
+        self.ledger = Ledger(database)
         self.labels = Labels(database)
         self.calibrations = Calibrations(database)
         self.monitors = Monitors(database)

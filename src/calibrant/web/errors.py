@@ -9,7 +9,8 @@ from fastapi.responses import JSONResponse, Response
 from starlette.exceptions import HTTPException
 
 from calibrant.core.case import well_formed
-from calibrant.core.errors import CalibrantError, UsageError
+from calibrant.core.errors import STORE_FAILURE, CalibrantError, StoreError, UsageError
+from calibrant.core.notices import notices
 from calibrant.web.pages import is_fragment, render
 from calibrant.workspace.editing import StaleEditError
 
@@ -35,6 +36,11 @@ def error_response(request: Request, status: int, message: str, headers: Mapping
     return response
 
 
+def store_failure(request: Request) -> Response:
+    """The error itself names the database, which is for the server's output alone."""
+    return error_response(request, 503, STORE_FAILURE, {"Retry-After": "5"})
+
+
 def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         message = "There is nothing at this address." if error.detail == "Not Found" else error.detail
@@ -42,6 +48,9 @@ def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()[:10])
         return error_response(request, 422, "\n".join(problems))
+    if isinstance(error, StoreError):
+        notices.warning("%s", error)
+        return store_failure(request)
     if not isinstance(error, UsageError):
         return error_response(request, 503, str(error))
     if is_fragment(request):

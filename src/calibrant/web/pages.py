@@ -17,9 +17,9 @@ from starlette.background import BackgroundTask
 
 from calibrant.core import placeholders
 from calibrant.core.case import Case, well_formed
+from calibrant.core.names import fold
 from calibrant.files.reports import formats
 from calibrant.files.reports.html import environment
-from calibrant.files.tables import fold
 from calibrant.web.access import visitor_of
 from calibrant.web.forms import metric_fields, plan
 from calibrant.web.wording import for_the_browser

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from calibrant.core.errors import StoreError
 from calibrant.web.access import Visitor, requires
-from calibrant.web.errors import error_response
+from calibrant.web.errors import error_response, store_failure
 from calibrant.web.pages import is_fragment, redirect, render, url
 from calibrant.workspace.accounts import SIGN_IN_SECONDS, Accounts, ThrottledError, WrongPasswordError
 
@@ -114,8 +114,7 @@ async def _refusal(request: Request) -> Response | None:
     try:
         visitor = await run_in_threadpool(_identify, request)
     except StoreError:
-        # The error names the database, which is not a stranger's business.
-        return error_response(request, 503, "The store does not answer. Try again shortly.", {"Retry-After": "5"})
+        return store_failure(request)
     if visitor:
         request.state.visitor = visitor
         return None

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from calibrant.core.errors import RunStoppedError
 from calibrant.core.summary import Run
 from calibrant.runs.bench import Bench
+from calibrant.runs.budget import Budget
 from calibrant.runs.job import Job
 from calibrant.runs.judge import JournalledJudge, shape_of
-from calibrant.runs.shared import SharedBudget, services
-from calibrant.store.handovers import Handover, Handovers
+from calibrant.runs.shared import services
+from calibrant.store.handovers import Handover
 from calibrant.worker.places import Places
-from calibrant.workspace.running import idle_bench
+from calibrant.workspace.contracts import idle_bench
 from calibrant.workspace.workspace import Workspace
 
 _IDLE_SECONDS = 30.0
@@ -31,9 +32,8 @@ class _Kept:
 
 
 class Benches:
-    def __init__(self, workspace: Workspace, handovers: Handovers, worker_id: int, places: Places) -> None:
+    def __init__(self, workspace: Workspace, worker_id: int, places: Places) -> None:
         self._workspace = workspace
-        self._handovers = handovers
         self._worker_id = worker_id
         self._places = places
         self._kept: dict[tuple[object, ...], _Kept] = {}
@@ -75,7 +75,8 @@ class Benches:
         for service, limiter, _ in services(bench):
             self._places.share(service, limiter)
         if job.max_cost is not None:
-            bench.session.budget = SharedBudget(job.max_cost, self._handovers, handover.id, self._worker_id)
+            ledger = self._workspace.store.ledger
+            bench.session.budget = Budget(ledger, job.max_cost, lambda: handover.id, holder=str(self._worker_id))
         if handover.dialects is not None:
             _adopt(bench, handover)
         return bench

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from calibrant.core.errors import CalibrantError, RunStoppedError
+from calibrant.core.errors import CalibrantError, RunStoppedError, for_visitors
 from calibrant.core.notices import notices
 from calibrant.core.summary import Run
 from calibrant.runs.bench import Bench
@@ -51,7 +51,7 @@ class Errands:
         except RunStoppedError as reason:
             because = str(reason)
         except CalibrantError as error:
-            because = f"The worker on {socket.gethostname()} cannot do it. {error}"
+            because = f"The worker on {socket.gethostname()} cannot do it. {for_visitors(error)}"
         except Exception as error:  # noqa: BLE001 - the run reports it, and the other runs go on
             notices.exception("A fault in Calibrant: %r", error)
             because = f"The worker on {socket.gethostname()} failed with {error!r}. Run the command again to go on."

@@ -8,6 +8,7 @@ import time
 
 from calibrant.core.errors import StoreError
 from calibrant.core.notices import notices
+from calibrant.store.ledger import Ledger
 from calibrant.workspace.queueing import Dispatch
 from calibrant.workspace.running import INTERRUPTED
 
@@ -16,9 +17,10 @@ _HANDED_OVER_WITHIN_SECONDS = 120
 
 
 class Keeper(threading.Thread):
-    def __init__(self, dispatch: Dispatch, worker_id: int, dead_after: float) -> None:
+    def __init__(self, dispatch: Dispatch, ledger: Ledger, worker_id: int, dead_after: float) -> None:
         super().__init__(name="keeper", daemon=True)
         self._dispatch = dispatch
+        self._ledger = ledger
         self._worker_id = worker_id
         self._dead_after = dead_after
         self._finished = threading.Event()
@@ -49,5 +51,5 @@ class Keeper(threading.Thread):
         queue = self._dispatch.queue
         if errands := queue.sweep(self._dead_after):
             notices.warning("A worker went silent. Its %d batches are back in the queue.", len(errands))
-        self._dispatch.handovers.charge_the_dead(queue.living_workers(self._dead_after))
+        self._ledger.expire_holds([*map(str, queue.living_workers(self._dead_after))])
         self._dispatch.handovers.stop_strays(time.time() - _HANDED_OVER_WITHIN_SECONDS, INTERRUPTED)

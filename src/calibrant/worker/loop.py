@@ -29,13 +29,13 @@ class Worker:
         self._workspace = workspace
         self._patience = patience = Patience()
         self._id = dispatch.queue.enlist()
-        self._keeper = Keeper(dispatch, self._id, dead_after)
+        self._keeper = Keeper(dispatch, store.ledger, self._id, dead_after)
         store.runs, store.replies = patience.around(store.runs), patience.around(store.replies)
-        store.turns = patience.around(store.turns)
+        store.turns, store.ledger = patience.around(store.turns), patience.around(store.ledger)
         dispatch = Dispatch(patience.around(dispatch.queue), patience.around(dispatch.handovers))
         self._queue = dispatch.queue
         self._places = Places(concurrency)
-        self._benches = Benches(workspace, dispatch.handovers, self._id, self._places)
+        self._benches = Benches(workspace, self._id, self._places)
         self._errands = Errands(store, dispatch, self._benches)
         # One batch more than fills the calls in flight, so that none stands idle while a batch ends.
         self._room = math.ceil(concurrency / BATCH_ROWS) + 1 if concurrency else _DEFAULT_BATCHES

@@ -15,6 +15,7 @@ from calibrant.files.datasets import read_dataset
 from calibrant.files.definitions import validate
 from calibrant.files.text import shown, write_text
 from calibrant.files.yaml_writer import dump_yaml
+from calibrant.runs.budget import Budget
 from calibrant.runs.job import Job
 from calibrant.runs.judge import JournalledJudge
 from calibrant.scoring import lint
@@ -76,9 +77,11 @@ class Trial:
         return self.result.score is None and self.expected != "either"
 
 
-async def score_cases(workspace: Workspace, job: Job, cases: Sequence[Case], origin: str) -> list[Result]:
+async def score_cases(
+    workspace: Workspace, job: Job, cases: Sequence[Case], origin: str, budget: Budget | None = None
+) -> list[Result]:
     """Score a few cases with a one-metric job. The replies are journalled, but no run is stored."""
-    async with working_bench(workspace, job, origin) as bench:
+    async with working_bench(workspace, job, origin, budget) as bench:
         return [results[0] for results in await bench.score_now(cases)]
 
 
@@ -86,6 +89,11 @@ async def try_known_rows(workspace: Workspace, metric: Metric, judge: JudgeSpec 
     if errors := [finding for finding in lint_metric(metric) if finding.level == "error"]:
         raise UsageError("\n".join(map(str, errors)))
     cases = [row.as_case(number) for number, row in enumerate(metric.tests, 1)]
+    asserted = [case for case, row in zip(cases, metric.tests, strict=True) if row.expect != "either"]
+    if not asserted:
+        raise UsageError(f"'{metric.name}' has no row to test. Add `tests` to it: two passes and two fails.")
+    if errors := lint.unanswerable(metric, [[*filter(case.has, case.fields)] for case in asserted]):
+        raise UsageError("\n".join(map(str, errors)))
     job = Job(name=metric.name, assignments=(workspace.assign(metric, chosen=judge),))
     results = await score_cases(workspace, job, cases, "test")
     return [Trial(case, row.expect, result) for case, row, result in zip(cases, metric.tests, results, strict=True)]

@@ -10,10 +10,8 @@ from dataclasses import replace
 
 from calibrant.core.errors import UsageError
 from calibrant.core.summary import Run
-from calibrant.runs.job import Job
 from calibrant.workspace import browsing, queueing, reporting, running
 from calibrant.workspace.jobs import Prepared
-from calibrant.workspace.running import fingerprint_of
 from calibrant.workspace.workspace import Workspace
 
 OWNER = "server"
@@ -44,10 +42,8 @@ class BackgroundRuns:
 
     def start(self, prepared: Prepared) -> Run:
         """The same job, asked for again while it is going, gives the run that is under way."""
-        job = replace(prepared.job, owner=self._owner)
-        run = self._workspace.store.runs.latest_with(fingerprint_of(self._workspace, prepared))
-        if run is None or not browsing.is_active(run):
-            run = running.start(self._workspace, replace(prepared, job=job))
+        prepared = replace(prepared, job=replace(prepared.job, owner=self._owner))
+        run = running.under_way(self._workspace, prepared) or running.start(self._workspace, prepared)
         self._work_on(run)
         return run
 
@@ -57,12 +53,8 @@ class BackgroundRuns:
             raise UsageError("This run is finished. Start a new one from its plan.")
         if run.state != "stopped" and not browsing.was_left(run):
             return
-        job = replace(Job.thaw(run.definition, self._workspace.root), owner=self._owner, max_cost=max_cost)
-        if not job.connector and not self._has_outputs(run):
-            raise UsageError("This run got its outputs from a Python function. Start it again from that program.")
-        running.idle_bench(self._workspace, job).check_ready(keys=self._owner == OWNER)
-        self._workspace.store.runs.reopen(run.id, job.frozen())
-        self._work_on(self._workspace.store.runs.get(run.id))
+        job = replace(running.frozen_job(self._workspace, run), owner=self._owner, max_cost=max_cost)
+        self._work_on(running.resume(self._workspace, run, job))
 
     def cancel(self, run: Run) -> None:
         self._workspace.store.runs.cancel(run.id)
@@ -76,6 +68,7 @@ class BackgroundRuns:
         if self._workspace.has_store:
             for run in self._workspace.store.runs.in_state("running", "cancelling"):
                 if run.definition["owner"] == OWNER:
+                    self._workspace.store.runs.mark_resumed(run)
                     self._work_on(run)
 
     def close(self) -> None:
@@ -126,7 +119,3 @@ class BackgroundRuns:
         with self._lock:
             self._processes.discard(process)
         return status
-
-    def _has_outputs(self, run: Run) -> bool:
-        unscored = self._workspace.store.runs.pending(run.id, range(run.size))
-        return next(("actual_output" in case.fields for _, case in unscored), True)

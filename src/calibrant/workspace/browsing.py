@@ -1,18 +1,16 @@
 """Looking through stored runs, quickly however large they are."""
 
-from dataclasses import replace
 from functools import lru_cache
 
 from calibrant.core.case import Case
 from calibrant.core.errors import UsageError
-from calibrant.core.judging import Call
 from calibrant.core.result import Result
 from calibrant.core.summary import Run
-from calibrant.files.reports.run import Change, RunReport
+from calibrant.files.reports.comparison import Change, compare_both_ways
+from calibrant.files.reports.run import RunReport
 from calibrant.store.runs import ResultFilter
 from calibrant.workspace import reporting
 from calibrant.workspace.calibration.calibrate import LABELLED_ROWS
-from calibrant.workspace.connectors import masked, without_credentials
 from calibrant.workspace.workspace import Workspace
 
 
@@ -55,23 +53,15 @@ def row_in_full(workspace: Workspace, run: Run, wanted: ResultFilter) -> tuple[i
     found = workspace.store.runs.find(run, wanted, limit=len(run.summaries))
     if not found:
         raise UsageError(f"The run {run.id} has no result for this row.")
-    results = [reporting.with_log(workspace, each.result) for each in found]
-    return found[0].position, found[0].case, [replace(each, calls=tuple(map(_safe, each.calls))) for each in results]
-
-
-def _safe(call: Call) -> Call:
-    if "url" not in call.request:
-        return call
-    return replace(call, request=masked(dict(call.request)), reply=without_credentials(call.reply, call.request))
+    return found[0].position, found[0].case, reporting.with_logs(workspace, [each.result for each in found])
 
 
 def changes(workspace: Workspace, before: Run, after: Run) -> list[Change]:
-    """Rows paired by id, for each metric that both runs have."""
+    """Rows paired by id."""
     return _changes(workspace, (before.id, before.updated_at), (after.id, after.updated_at))
 
 
 @lru_cache(maxsize=8)
 def _changes(workspace: Workspace, before: tuple[str, float], after: tuple[str, float]) -> list[Change]:
     baseline = reporting.load_baseline(workspace, before[0])
-    found = reporting.compare(baseline, reporting.results_at(workspace, after[0]))
-    return [each for each in found if each.metric in baseline]
+    return compare_both_ways(baseline, reporting.results_at(workspace, after[0]))

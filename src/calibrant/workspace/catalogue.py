@@ -8,8 +8,8 @@ from calibrant.core.case import STANDARD_FIELDS
 from calibrant.core.errors import UsageError, did_you_mean
 from calibrant.core.judge_spec import JudgeSpec
 from calibrant.core.metric import Metric
+from calibrant.core.names import fold
 from calibrant.core.plan import Plan
-from calibrant.files.tables import fold
 from calibrant.workspace import planning
 from calibrant.workspace.calibration.locking import assignments_in
 from calibrant.workspace.monitoring.corpora import live_corpora

@@ -12,32 +12,15 @@ from urllib.parse import urlsplit
 from calibrant.core.case import Case
 from calibrant.core.errors import RowError, RunStoppedError, UsageError
 from calibrant.core.plan import Connector, Settings
+from calibrant.core.secrets import PREFIX, Secrets, references_in
 from calibrant.files import layout
 from calibrant.files.definitions import validate
 from calibrant.runs.applications import HttpApplication
-from calibrant.runs.secrets import PREFIX, Secrets
 from calibrant.workspace import editing
 from calibrant.workspace.workspace import Workspace
 
-MASK = "(hidden)"
 ORIGIN_PREFIX = "CALIBRANT_ORIGIN_"
-_CREDENTIAL_NAME = r"(?:[\w-]*(?:authorization|api[-_]?key|[-_]key|token|secret|password|cookie)|key|auth|sig)"
-_IN_URL = re.compile(rf"(?i)(://[^/:@]*:(?=[^/@]*@)|[?&]{_CREDENTIAL_NAME}=)(?!\$\{{|\{{\{{)[^&#@]+")
 _MOST_PATHS = 40
-
-
-def masked(value: Any, key: str = "") -> Any:
-    """A connector or its request, without credentials that someone wrote out in the file."""
-    if isinstance(value, dict):
-        return {name: item if name == "outputs" else masked(item, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [masked(item, key) for item in value]
-    if not isinstance(value, str):
-        return value
-    if key == "url":
-        return _IN_URL.sub(rf"\1{MASK}", value)
-    is_literal = "${" not in value and "{{" not in value
-    return MASK if is_literal and re.fullmatch(_CREDENTIAL_NAME, key, re.IGNORECASE) else value
 
 
 def secret_names() -> list[str]:
@@ -51,7 +34,7 @@ def written_connector(workspace: Workspace, name: str) -> dict[str, Any]:
 
 
 def checked_connector(workspace: Workspace, name: str, data: Mapping[str, Any]) -> Connector:
-    """Refuses an edit that would send a secret to a new address, or write one into the file."""
+    """Refuses an edit that would send a secret to a new address."""
     connector: Connector = validate(Connector, dict(data), workspace.root)
     held = workspace.settings.connectors
     origin = _origin(connector.url)
@@ -65,13 +48,6 @@ def checked_connector(workspace: Workspace, name: str, data: Mapping[str, Any]) 
                 f"{secret} has not been cleared for {origin}. Whoever sets the secret must also set "
                 f"{variable}={origin}, or write this connector in calibrant.yaml."
             )
-    stays = name in held and _origin(held[name].url) == origin
-    known = _credentials(held[name].written()) if stays else set()
-    if _credentials(connector.written()) - known or MASK in json.dumps(connector.written()):
-        raise UsageError(
-            "A key cannot be written into calibrant.yaml from here, nor a hidden one moved to another address. "
-            f"Keep it in the server's environment, and write ${{{PREFIX}NAME}} in its place."
-        )
     return connector
 
 
@@ -102,10 +78,9 @@ async def try_connector(name: str, connector: Connector, case: Case) -> TestCall
     try:
         reply = await application.call(case)
     except (RowError, RunStoppedError) as error:
-        return TestCall(problem=without_credentials(str(error), connector.written()))
+        return TestCall(problem=str(error))
     finally:
         await application.close()
-    reply = without_credentials(reply, connector.written())
     text, paths = json.dumps(reply, indent=2, ensure_ascii=False), tuple(_paths(reply, "")[:_MOST_PATHS])
     try:
         return TestCall(text, application.fields(reply), paths)
@@ -126,27 +101,7 @@ def _origin(url: str) -> str:
 
 
 def _secrets_of(connector: Connector) -> list[str]:
-    return re.findall(r"\$\{([^{}]*)\}", json.dumps([connector.url, connector.headers, connector.body]))
-
-
-def _credentials(value: Any, key: str = "") -> set[tuple[str, str]]:
-    """What `masked` hides, each with its key."""
-    if isinstance(value, dict):
-        return {each for name, item in value.items() if name != "outputs" for each in _credentials(item, name)}
-    if isinstance(value, list):
-        return {each for item in value for each in _credentials(item, key)}
-    if masked(value, key) == value:
-        return set()
-    return {(key, match[0].removeprefix(match[1])) for match in _IN_URL.finditer(value)} or {(key, value)}
-
-
-def without_credentials(reply: Any, request: Mapping[str, Any]) -> Any:
-    """An application may echo what it was sent."""
-    text = json.dumps(reply)
-    for _, credential in _credentials(request):
-        if len(token := credential.rpartition(" ")[2]) >= 6:
-            text = text.replace(json.dumps(token)[1:-1], MASK)
-    return json.loads(text)
+    return references_in([connector.url, connector.headers, connector.body])
 
 
 def _paths(value: Any, path: str) -> list[str]:

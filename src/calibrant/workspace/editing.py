@@ -10,9 +10,9 @@ from typing import Any
 
 from calibrant.core.errors import UsageError
 from calibrant.core.hashing import digest
+from calibrant.core.names import fold
 from calibrant.files import layout
 from calibrant.files.definitions import read_definition, validate
-from calibrant.files.tables import fold
 from calibrant.files.text import shown, write_text
 from calibrant.files.yaml_reader import YamlDocument
 from calibrant.files.yaml_writer import dump_yaml, edit_yaml

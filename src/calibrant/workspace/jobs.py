@@ -5,19 +5,20 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from calibrant.core.case import REQUIRED_FIELDS, STANDARD_FIELDS
 from calibrant.core.errors import UsageError, did_you_mean
 from calibrant.core.judge_spec import JudgeSpec
 from calibrant.core.metric import AnyMetric, Metric
+from calibrant.core.names import fold
 from calibrant.core.plan import Gate, Plan
 from calibrant.files.datasets import Dataset, Reading, read_dataset
 from calibrant.files.definitions import DefinitionError, read_document, validate
-from calibrant.files.tables import fold
 from calibrant.runs.job import Assignment, Job, written_in_full
 from calibrant.scoring import lint
-from calibrant.scoring.grade import Explain
+from calibrant.scoring.grade import Explain, check_explain
+from calibrant.workspace.contracts import as_locked
 from calibrant.workspace.workspace import Workspace, as_file, named
 
 NamedMetric = tuple[Metric, str | None]
@@ -43,6 +44,8 @@ class RunOptions:
     max_cost: float | None = None
     recorded: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
     owner: str = "command"
+    as_locked: bool = True
+    """Run under the lock's contract where it sends the same requests as the metric's own."""
 
     def __post_init__(self) -> None:
         for name, value, low, high in (
@@ -53,8 +56,7 @@ class RunOptions:
         ):
             if value is not None and not low <= value <= high:
                 raise UsageError(f"{name} must be from {low} to {high}, not {value}.")
-        if self.explain not in get_args(Explain):
-            raise UsageError(f"explain cannot be '{self.explain}'. {did_you_mean(self.explain, get_args(Explain))}")
+        check_explain(self.explain)
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,10 @@ class Prepared:
     job: Job
     dataset: Dataset
     warnings: Sequence[lint.Finding] = ()
+
+    @property
+    def fingerprint(self) -> str:
+        return self.job.fingerprint(self.dataset.digest)
 
 
 def find_target(workspace: Workspace, reference: str, *, prefer_metric: bool = False) -> tuple[Path, bool]:
@@ -93,8 +99,10 @@ def prepare_metrics(workspace: Workspace, metrics: Sequence[NamedMetric], option
     """Without a plan, naming a column in a placeholder opts it in."""
     if options.data is None:
         raise UsageError("A metric needs rows. Pass them as `data`.")
+    if not metrics:
+        raise UsageError("There is no metric to run. Pass at least one.")
     job = _job(workspace, ", ".join(stem or metric.name for metric, stem in metrics), metrics, options, None)
-    return _with_data(job, options.data, options.reading, options, None)
+    return _with_data(workspace, job, options.data, options.reading, options, None)
 
 
 def prepare_plan(workspace: Workspace, name: str, plan: Plan, options: RunOptions) -> Prepared:
@@ -103,7 +111,7 @@ def prepare_plan(workspace: Workspace, name: str, plan: Plan, options: RunOption
         data, reading = options.data, options.reading
     else:
         data, reading = plan_data(workspace, name, plan, options.reading)
-    return _with_data(job, data, reading, options, (*plan.extra_fields, *options.extra_fields))
+    return _with_data(workspace, job, data, reading, options, (*plan.extra_fields, *options.extra_fields))
 
 
 def plan_data(workspace: Workspace, name: str, plan: Plan, given: Reading | None = None) -> tuple[Path, Reading]:
@@ -188,17 +196,25 @@ def _job(
     )
 
 
-def _with_data(job: Job, data: Any, reading: Reading, options: RunOptions, opted_in: Sequence[str] | None) -> Prepared:
+def _with_data(
+    workspace: Workspace, job: Job, data: Any, reading: Reading, options: RunOptions, opted_in: Sequence[str] | None
+) -> Prepared:
     required = ("input",) if job.connector or job.function else REQUIRED_FIELDS
     dataset = read_dataset(data, reading, wanted=wanted_fields(job), required=required)
+    supplied = tuple(job.connector[1].outputs) if job.connector else ()
+    errors = []
     if job.function:
         # What a function returns is known only once it is called, so a name that it leaves out is a row's error.
-        returned = [name for name in wanted_fields(job) if name not in dataset.columns]
-        errors = field_errors(job, (*dataset.columns, *returned), opted_in and (*opted_in, *returned))
-        errors += [each for one in job.assignments for each in lint.likely_typos(one.metric, dataset.columns)]
-        job = replace(job, expected_fields=tuple(name for name in returned if name not in STANDARD_FIELDS))
+        supplied = tuple(wanted_fields(job))
+        returned = [name for name in (*supplied, *(opted_in or ())) if name not in dataset.columns]
+        errors += field_errors(job, (*dataset.columns, *returned), None if opted_in is None else (*opted_in, *returned))
+        errors += [each for one in job.assignments for each in lint.likely_typos(one.metric, dataset.columns, 0.85)]
+        expected = (name for name in supplied if name in returned and name not in STANDARD_FIELDS)
+        job = replace(job, expected_fields=tuple(expected))
     else:
-        errors = field_errors(job, dataset.columns, opted_in)
+        errors += field_errors(job, dataset.columns, opted_in)
+    held = [{*fields, *supplied} for fields in dataset.held]
+    errors = errors or [finding for each in job.assignments for finding in lint.unanswerable(each.metric, held)]
     if errors:
         raise UsageError("\n".join(map(str, errors)))
     sliceable = ["id", *dataset.columns, *(job.connector[1].outputs if job.connector else ())]
@@ -208,7 +224,14 @@ def _with_data(job: Job, data: Any, reading: Reading, options: RunOptions, opted
                 f"{dataset.source} has no column '{column}' to slice by. {did_you_mean(column, sliceable)}"
             )
     warnings = [finding for each in job.assignments for finding in lint.warnings(each.metric)]
-    return Prepared(replace(job, source=dataset.source), dataset, warnings)
+    if options.as_locked and not job.function:
+        absent = {*STANDARD_FIELDS} - {*dataset.columns, *supplied}
+        job = replace(job, assignments=tuple(as_locked(workspace, each, absent) for each in job.assignments))
+    return Prepared(
+        replace(job, source=dataset.source, limit=reading.limit if reading.limit == dataset.size else None),
+        dataset,
+        warnings,
+    )
 
 
 def _distinctly_named(metrics: Sequence[NamedMetric]) -> list[NamedMetric]:

@@ -15,6 +15,7 @@ from calibrant.files.tables import Columns
 from calibrant.runs.estimate import Amounts, Estimate
 from calibrant.scoring.lint import Finding
 from calibrant.workspace import running
+from calibrant.workspace.contracts import idle_bench
 from calibrant.workspace.jobs import Prepared, RunOptions, plan_data, plan_metrics, prepare_plan
 from calibrant.workspace.uploads import head_of
 from calibrant.workspace.workspace import Workspace
@@ -34,7 +35,9 @@ def extra_fields(workspace: Workspace, name: str, plan: Plan) -> dict[str, list[
     metrics = [metric for metric, _ in plan_metrics(workspace, plan)]
     named = [*plan.extra_fields, *(field for metric in metrics for field in metric.judged_fields)]
     path, reading = plan_data(workspace, name, plan)
-    columns = extra_columns(head_of(path, reading.encoding, reading.sheet).columns, plan.columns, named)
+    columns = extra_columns(
+        head_of(path, reading.encoding, reading.sheet, plan.columns.get("input", "input")).columns, plan.columns, named
+    )
     return {
         column: [metric.name for metric in metrics if column in metric.judged_fields]
         for column in (*columns, *plan.extra_fields)
@@ -96,7 +99,7 @@ def forecast(workspace: Workspace, name: str, launch: Launch) -> Forecast:
     estimates = [_scaled(each, size) for each in running.estimate_run(workspace, prepared)]
     obstacle = ""
     try:
-        running.idle_bench(workspace, prepared.job).check_ready()
+        idle_bench(workspace, prepared.job).check_ready()
     except UsageError as error:
         obstacle = str(error)
     return Forecast(estimates, size, len(sample), prepared.warnings, obstacle)
@@ -132,5 +135,5 @@ def trend(workspace: Workspace, name: str) -> dict[str, list[tuple[Run, MetricSu
     for run in reversed(workspace.store.runs.recent(_TREND_RUNS, name=name)):
         for summary in run.summaries if run.state == "done" else ():
             if summary.scored:
-                points.setdefault(summary.name, []).append((run, summary))
-    return points
+                points.setdefault(summary.key, []).append((run, summary))
+    return {history[-1][1].name: history for history in points.values()}

@@ -1,12 +1,15 @@
 """What an edit of a preset would do, before it is saved."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import unified_diff
+from itertools import islice
 from typing import Any
 
 from calibrant.core.case import STANDARD_FIELDS, Case
 from calibrant.core.errors import UsageError
+from calibrant.core.hashing import digest
 from calibrant.core.judge_spec import JudgeSpec
 from calibrant.core.metric import Metric
 from calibrant.core.result import Result
@@ -15,13 +18,14 @@ from calibrant.files.definitions import read_definition, validate
 from calibrant.files.yaml_writer import edit_yaml
 from calibrant.runs.job import Job
 from calibrant.scoring import lint
-from calibrant.store.runs import ResultFilter
-from calibrant.workspace.authoring import score_cases
 from calibrant.workspace.browsing import is_calibration
 from calibrant.workspace.catalogue import ListedMetric, ListedPlan
+from calibrant.workspace.running import working_bench
 from calibrant.workspace.workspace import Workspace
 
 FLIP_ROWS = 40
+"""The most rows that a preview pays for."""
+_STORED_ROWS = 2000
 _RUNS_SEARCHED = 50
 
 
@@ -64,27 +68,32 @@ class FlipPreview:
 
 
 async def preview_flips(workspace: Workspace, preset: ListedMetric, edited: Metric) -> FlipPreview:
-    """Score recent rows under both definitions. The journal usually answers for the saved one."""
+    """Score a recent run's rows under both definitions: all that stored replies can answer for, or else a sample."""
     if not (recent := _recent_run(workspace, preset.key)):
         raise UsageError(f"No recent run has scored '{preset.name}', so there are no rows to try.")
     run, index = recent
-    failed, passed = (
-        workspace.store.runs.find(run, ResultFilter(run.summaries[index].name, [status]), limit=FLIP_ROWS)
-        for status in ("fail", "pass")
-    )
-    failed = failed[: max(FLIP_ROWS // 2, FLIP_ROWS - len(passed))]
-    cases = [each.case for each in (*failed, *passed)][:FLIP_ROWS]
+    runs = workspace.store.runs
+    step = math.ceil(run.size / _STORED_ROWS)
+    scored = zip(runs.cases(run), runs.results(run, index), strict=True)
+    cases = [case for case, result in islice(scored, 0, None, step) if result.score is not None]
     if errors := lint.unknown_fields(edited, {name for case in cases for name in case.fields}):
         raise UsageError("\n".join(map(str, errors)))
     frozen = run.definition["metrics"][index]["judge"]
     judge = frozen and validate(JudgeSpec, frozen, workspace.root)
-
-    async def under(metric: Metric) -> list[Result]:
-        job = Job(name=preset.key, assignments=(workspace.assign(metric, preset.key, planned=judge),))
-        return await score_cases(workspace, job, cases, "preview")
-
+    assignments = tuple(workspace.assign(each, preset.key, planned=judge) for each in (preset.loaded, edited))
+    job = Job(name=preset.key, assignments=assignments, explain="none")
+    async with working_bench(workspace, job, "preview") as bench:
+        bench.session.stored_only = True
+        pairs = list(zip(cases, await bench.score_now(cases), strict=True))
+        unknown = [case for case, results in pairs if any(each.error == "not_stored" for each in results)]
+        if unknown:
+            # Rows that stored replies decide are unlike the rest, so only a sample of all rows is fair.
+            bench.session.stored_only = False
+            is_few = len(unknown) <= FLIP_ROWS
+            cases = cases if is_few else sorted(cases, key=lambda case: digest(case.id))[:FLIP_ROWS]
+            pairs = list(zip(cases, await bench.score_now(cases), strict=True))
     flips, unjudged = [], []
-    for case, before, after in zip(cases, await under(preset.loaded), await under(edited), strict=True):
+    for case, (before, after) in pairs:
         if before.score is None or after.score is None:
             unjudged.append(after if after.score is None else before)
         elif before.passed != after.passed:

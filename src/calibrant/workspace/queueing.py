@@ -11,8 +11,9 @@ from calibrant.core.summary import Run
 from calibrant.runs.executor import Progress
 from calibrant.runs.job import Job
 from calibrant.store.database import NEEDS_EXTRA, StoreUnreachableError
+from calibrant.workspace.contracts import idle_bench
 from calibrant.workspace.jobs import Prepared
-from calibrant.workspace.running import idle_bench, start
+from calibrant.workspace.running import start, under_way
 from calibrant.workspace.workspace import DATABASE_VARIABLE, Workspace
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def open_dispatch(workspace: Workspace) -> Dispatch:
 
 def submit(workspace: Workspace, prepared: Prepared) -> Run:
     open_dispatch(workspace)  # Refuse before a run is stored that nobody could work on.
-    run = start(workspace, prepared)
+    run = under_way(workspace, prepared) or start(workspace, prepared)
     hand_over(workspace, run, prepared.job)
     return run
 

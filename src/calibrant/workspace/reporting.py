@@ -8,20 +8,23 @@ from itertools import islice
 from pathlib import Path
 
 from calibrant.core.errors import UsageError, did_you_mean
-from calibrant.core.lock import Evidence
+from calibrant.core.live import DAY
+from calibrant.core.names import fold
 from calibrant.core.plan import Gate
 from calibrant.core.result import Result
 from calibrant.core.summary import MetricSummary, Run
+from calibrant.core.verdict import Caveat
+from calibrant.files.lock import read_lock
+from calibrant.files.reports.comparison import BaselineMetric, as_baseline, compare, counterpart
 from calibrant.files.reports.exports import Exportable, read_results
-from calibrant.files.reports.run import Change, Flip, MetricReport, RunReport
-from calibrant.files.tables import SUFFIXES, fold
-from calibrant.workspace.calibration.evidence import evidence_by_contract
+from calibrant.files.reports.run import MetricReport, RunReport
+from calibrant.files.tables import SUFFIXES
+from calibrant.workspace.calibration.evidence import standing_of
 from calibrant.workspace.jobs import Prepared
+from calibrant.workspace.monitoring.monitor import Monitor
 from calibrant.workspace.workspace import Workspace
 
-Baseline = dict[str, dict[str, tuple[str, str]]]
-"""By metric, then by row id: the status and the contract."""
-
+Baseline = list[BaselineMetric]
 _MOST_SLICES = 1000
 _SILENT_SECONDS = 10
 
@@ -33,30 +36,30 @@ def report(workspace: Workspace, run: Run, *, baseline: Baseline | None = None, 
             run, summaries=tuple(each.count(runs.results(run, index)) for index, each in enumerate(_blank(run)))
         )
     gate = Gate.model_validate(run.definition["gate"])
-    evidence = evidence_by_contract(workspace, [summary.contract for summary in run.summaries])
-    changes = {} if baseline is None else {each.metric: each for each in compare(baseline, runs.results(run))}
+    changes, notes = {}, []
+    if baseline is not None:
+        compared = compare(baseline, runs.results(run), is_a_part=bool(run.definition.get("limit")))
+        changes = {each.metric: each for each in compared}
+        kept = [counterpart(baseline, each.name, each.preset, each.contract) for each in run.summaries]
+        dropped = [each.name for each in baseline if not any(each is other for other in kept)]
+        notes = [Caveat("metric_dropped", f"The baseline also has '{name}', which this run lacks.") for name in dropped]
     slices = {column: _slices(workspace, run, column) for column in by}
-    return RunReport(
-        run,
-        [
+    locked, now = read_lock(workspace.root).contracts, time.time()
+    metrics = []
+    for index, summary in enumerate(run.summaries):
+        standing = standing_of(workspace, summary.key, summary.contract, locked, now)
+        metrics.append(
             MetricReport(
                 summary,
-                gate.metrics.get(summary.name, gate.min_pass_rate),
-                _for_the_model_served(evidence.get(summary.contract), summary),
+                gate.minimum_for(summary.name),
+                standing.evidence and standing.evidence.for_served(summary.served_models),
                 gate.require,
                 changes.get(summary.name),
                 {column: {value: parts[index] for value, parts in found.items()} for column, found in slices.items()},
+                [due.sentence(now) for due in standing.dues if standing.evidence],
             )
-            for index, summary in enumerate(run.summaries)
-        ],
-    )
-
-
-def _for_the_model_served(evidence: Evidence | None, summary: MetricSummary) -> Evidence | None:
-    """A band was earned by one model. It says nothing of another that answers to the same name."""
-    if evidence and evidence.served and (others := set(summary.served_models) - set(evidence.served)):
-        return evidence.model_copy(update={"band": "none", "lapsed": f"the provider now serves {min(others)}"})
-    return evidence
+        )
+    return RunReport(run, metrics, notes)
 
 
 def is_abandoned(run: Run) -> bool:
@@ -71,67 +74,58 @@ def exportable(workspace: Workspace, run_report: RunReport) -> Exportable:
     return Exportable(run_report, partial(runs.results, run), partial(runs.results, run), partial(runs.cases, run))
 
 
+def is_results_file(reference: str) -> bool:
+    return Path(reference).suffix.lower() in SUFFIXES
+
+
 def results_at(workspace: Workspace, reference: str) -> Iterable[Result]:
     """The results of a run, by its id or from a results file."""
-    if Path(reference).suffix.lower() in SUFFIXES:
+    if is_results_file(reference):
         return read_results(Path(reference))
     return workspace.store.runs.results(workspace.store.runs.get(reference))
 
 
 def load_baseline(workspace: Workspace, reference: str, upcoming: Prepared | None = None) -> Baseline:
     """Refuses a baseline that shares no row with the `upcoming` run, since comparing with it could never fail."""
-    baseline: Baseline = {}
-    shared: dict[tuple[str, str], tuple[str, str]] = {}
-    for result in results_at(workspace, reference):
-        outcome = (result.status, result.contract)
-        baseline.setdefault(result.metric, {})[result.id] = shared.setdefault(outcome, outcome)
-    if upcoming:
-        earlier = [baseline.get(each.metric.name, {}) for each in upcoming.job.assignments]
-        if not any(row_id in rows for row_id, _ in upcoming.dataset.encoded() for rows in earlier):
-            raise UsageError(
-                f"The baseline {reference} shares no metric and row id with this run. "
-                f"Its metrics: {', '.join(baseline) or 'none'}."
-            )
+    baseline = as_baseline(results_at(workspace, reference))
+    if upcoming and not any(row_id in each.rows for row_id, _ in upcoming.dataset.encoded() for each in baseline):
+        raise UsageError(f"The baseline {reference} shares no row id with this run, so nothing could be compared.")
     return baseline
 
 
-def compare(baseline: Baseline, results: Iterable[Result]) -> list[Change]:
-    """Pair rows by id. A row that either run could not score is left unpaired: that is no verdict."""
-    changes: dict[str, Change] = {}
-    for result in results:
-        earlier = baseline.get(result.metric, {})
-        if result.metric not in changes:
-            changes[result.metric] = Change(result.metric, unpaired=len(earlier))
-        change = changes[result.metric]
-        status, contract = earlier.get(result.id, ("", ""))
-        change.unpaired += not status
-        if {status, result.status} <= {"pass", "fail"}:
-            change.paired += 1
-            change.unpaired -= 1
-            change.passed_before += status == "pass"
-            change.passed_after += result.passed
-            change.contracts_differ |= contract != result.contract
-            if status != result.status:
-                change.flips.append(Flip(result.id, status, result.status, result.reason))
-    return list(changes.values())
-
-
-def with_log(workspace: Workspace, result: Result) -> Result:
-    """The result with its exact requests and raw replies."""
-    return replace(result, calls=workspace.store.replies.calls([call.id for call in result.calls]))
+def with_logs(workspace: Workspace, results: Sequence[Result]) -> list[Result]:
+    """The results with their exact requests and raw replies."""
+    calls = workspace.store.replies.calls([call.id for result in results for call in result.calls])
+    return [
+        replace(result, calls=tuple(calls[call.id] for call in result.calls if call.id in calls))
+        if result.calls
+        else result
+        for result in results
+    ]
 
 
 def prune(workspace: Workspace, days: float) -> tuple[int, int]:
-    """Delete runs and journalled replies older than that. Labels and their rows stay. Gives both counts."""
-    moment, store = time.time() - days * 86_400, workspace.store
-    old = store.runs.older_than(moment)
-    for run_id in old:
-        store.runs.delete(run_id)
-    return len(old), store.replies.delete_older_than(moment)
+    """Delete runs and replies older than that, and give both counts. Monitors have a retention of their own."""
+    now, store = time.time(), workspace.store
+    moment, kept, deleted = now - days * DAY, [Monitor(each).origin for each in store.monitors.all()], 0
+    for run_id, state, changed_at in store.runs.ages():
+        may_be_going = state not in ("done", "stopped") and now - changed_at < DAY
+        if changed_at < moment and not may_be_going:
+            store.runs.delete(run_id)
+            deleted += 1
+        elif state != "done":
+            kept.append(run_id)
+    store.ledger.delete_older_than(min(moment, now - 2 * DAY))
+    return deleted, store.replies.delete_older_than(moment, spared=kept)
 
 
 def _blank(run: Run) -> list[MetricSummary]:
-    return [MetricSummary(each.name, each.threshold, each.judge, each.contract, each.version) for each in run.summaries]
+    return [
+        MetricSummary(
+            each.name, each.threshold, each.judge, each.contract, each.version, each.preset, models=each.models
+        )
+        for each in run.summaries
+    ]
 
 
 def _slices(workspace: Workspace, run: Run, column: str) -> dict[str, list[MetricSummary]]:

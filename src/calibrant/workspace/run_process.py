@@ -8,7 +8,7 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
-from calibrant.core.errors import CalibrantError
+from calibrant.core.errors import CalibrantError, for_visitors
 from calibrant.workspace import background, running
 from calibrant.workspace.workspace import Workspace
 
@@ -29,7 +29,7 @@ def main() -> None:
         try:
             asyncio.run(running.execute(workspace, run))
         except CalibrantError as error:
-            background.stop(workspace, run_id, str(error))
+            background.stop(workspace, run_id, for_visitors(error))
 
 
 if __name__ == "__main__":

@@ -3,14 +3,16 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from calibrant.core.lock import Evidence, standing
 from calibrant.files.lock import read_lock
 from calibrant.runs.job import Assignment
 from calibrant.workspace.calibration.dues import Due
-from calibrant.workspace.calibration.evidence import change_since_calibration, standing_of
-from calibrant.workspace.calibration.locking import assignments_in, current_contract, nearest_entry
+from calibrant.workspace.calibration.evidence import change_since_calibration, evidence_of, standing_of
+from calibrant.workspace.calibration.locking import assignments_in
+from calibrant.workspace.contracts import as_locked, current_contract, narrower_lock, nearest_entry
 from calibrant.workspace.monitoring.corpora import live_corpora
 from calibrant.workspace.workspace import Workspace
 
@@ -39,11 +41,13 @@ class MetricStatus:
 
 def status(workspace: Workspace) -> list[MetricStatus]:
     """It makes no judge call."""
-    statuses = [metric_status(workspace, assignment) for assignment in assignments_in(workspace)]
+    broken: dict[Path, str] = {}
+    statuses = [metric_status(workspace, assignment) for assignment in assignments_in(workspace, problems=broken)]
     listed = {each.key for each in statuses}
     for key, path in workspace.presets.items():
-        if key not in listed:
+        if key not in listed and path not in broken:
             statuses.append(MetricStatus(key, workspace.load_metric(path).name, to_do=["It has no judge yet."]))
+    statuses += [MetricStatus(path.stem, path.stem, to_do=[problem]) for path, problem in broken.items()]
     unsaved = workspace.store.labels.only_in_the_store() if workspace.has_store else {}
     live = live_corpora(workspace)
     for corpus, count in sorted(unsaved.items()):
@@ -56,11 +60,14 @@ def status(workspace: Workspace) -> list[MetricStatus]:
 
 
 def metric_status(workspace: Workspace, assignment: Assignment) -> MetricStatus:
+    narrower = narrower_lock(workspace, assignment)
+    if narrower and not evidence_of(workspace, assignment.key, current_contract(workspace, assignment).id):
+        assignment = as_locked(workspace, assignment)
     entry, differences = nearest_entry(workspace, assignment)
     locked = entry is not None and not differences
     contract = current_contract(workspace, assignment, entry if locked else None)
     entries, now = read_lock(workspace.root).contracts, time.time()
-    found = standing_of(workspace, contract.id, entries, now)
+    found = standing_of(workspace, assignment.key, contract.id, entries, now)
     evidence, dues = found.evidence, found.dues
     if not evidence and not dues:
         # No monitor has noticed a change, so the file's own date is the best guess at when it was made.
@@ -69,11 +76,20 @@ def metric_status(workspace: Workspace, assignment: Assignment) -> MetricStatus:
         change = change_since_calibration(workspace, assignment.key, contract.judge, contract.rubric, entries, edited)
         dues = [replace(change, since=now) if change.cause == "judge" else change] if change else []
     to_do = [due.sentence(now) for due in dues]
+    to_do += [narrower] if narrower and locked else []
+    if evidence and evidence.lapsed and not dues:
+        to_do.append(f"It has no band: {evidence.lapsed}. Calibrate it again.")
     if differences:
         to_do.append(f"The lock is stale: {'; '.join(differences)}.")
-    elif entry and evidence and entry.evidence != evidence and not evidence.lapsed:
+    elif entry and evidence and _findings(entry.evidence) != _findings(evidence) and not evidence.lapsed:
         to_do.append("The store has newer evidence than the lock. Run `calibrant lock`.")
-    elif entry and entry.evidence and evidence and entry.evidence.band != evidence.band and dues and dues[0].monitor:
+    elif (
+        entry and entry.evidence and evidence and entry.evidence.band != evidence.band and (not dues or dues[0].monitor)
+    ):
         to_do.append("The lock still grants the band. Run `calibrant lock` so that CI loses it too.")
     name = assignment.metric.name
     return MetricStatus(assignment.key, name, contract.judge, contract.id, evidence, locked, to_do, dues)
+
+
+def _findings(evidence: Evidence | None) -> object:
+    return evidence and evidence.model_dump(exclude={"measured_at"})

@@ -72,14 +72,14 @@ def received(file_name: str, content: BinaryIO) -> Iterator[Path]:
             raise UsageError(str(error).replace(str(path), name.name)) from None
 
 
-def head_of(path: Path, encoding: str | None = None, sheet: str | None = None) -> Head:
+def head_of(path: Path, encoding: str | None = None, sheet: str | None = None, input_column: str = "input") -> Head:
     def read(columns: Columns) -> list[dict[str, Any]]:
         return [row for _, row in islice(read_records(path, columns, encoding=encoding, sheet=sheet), _HEAD_ROWS)]
 
     try:
-        rows = read(Columns(required=("input",)))
+        rows = read(Columns(required=(input_column,)))
     except UsageError:
-        rows = read(Columns())  # The columns are not mapped yet, so the widest row is the header.
+        rows = read(Columns())  # The columns are not mapped yet.
     if not rows:
         raise UsageError(f"{path.name} has no rows.")
     return Head(list(dict.fromkeys(name for row in rows for name in row)), rows)

@@ -9,10 +9,10 @@ from typing import Self
 from calibrant.core.errors import UsageError, did_you_mean
 from calibrant.core.judge_spec import EscalationSpec, JudgeSpec, ModelSpec, PanelSpec
 from calibrant.core.metric import Checks, Metric
+from calibrant.core.names import fold
 from calibrant.core.plan import Connector, Plan, Settings
 from calibrant.files import layout
 from calibrant.files.definitions import load, load_metric
-from calibrant.files.tables import fold
 from calibrant.judges.providers import JUDGE_FORMS
 from calibrant.runs.job import Assignment, ResolvedJudge
 from calibrant.store.database import FILE_NAME, Database

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from calibrant.files.reports.formats import figure
 from calibrant.files.text import write_text
 from calibrant.stats.annotators import AnnotatorAgreement
+from calibrant.stats.bands import MAX_ERROR_SHARE
 from calibrant.stats.calibration import Calibration
 from calibrant.stats.escalation import EscalationFit
 from calibrant.stats.figures import Figure
@@ -56,6 +57,13 @@ class JudgeReport:
     """The worst, and never of held-out rows."""
     escalation: EscalationFit | None = None
     probes: tuple[tuple[str, ProbeEffect], ...] = ()
+    served: tuple[str, ...] = ()
+    """The models that the provider said it served."""
+    is_recorded: bool = False
+
+    @property
+    def mostly_answered(self) -> bool:
+        return self.errors < MAX_ERROR_SHARE * (self.figures.n + self.errors)
 
     def headlines(self) -> list[tuple[str, str, str]]:
         """Each headline figure's title, its value, and its interval or note."""
@@ -100,12 +108,13 @@ class JudgeReport:
             "interval": figures.kappa.interval,
             "interval_fitted": figures.kappa_fitted.interval,
             "lower_bound": figures.kappa.lower_bound,
+            "measurements": figures.measurements,
             "band": figures.band,
             "why": figures.why,
             "more_labels": figures.more_labels,
             "confusion": figures.confusion,
             "better_cuts": figures.better_cuts,
-            **{key: value for key, value in plain.items() if key not in ("name", "figures")},
+            **{key: value for key, value in plain.items() if key not in ("name", "figures", "is_recorded")},
             "probes": dict(plain["probes"]),
         }
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from html import escape
 from itertools import islice
@@ -70,7 +71,7 @@ def _csv(run: Exportable, path: Path) -> None:
 
 def _junit(run: Exportable, path: Path) -> None:
     """Streamed, so that a large run takes no memory. One suite for each metric, one test for each row."""
-    report = run.report
+    report, verdict = run.report, run.report.verdict
 
     def xml(text: str) -> str:
         return escape(formats.printable(text))
@@ -92,32 +93,43 @@ def _junit(run: Exportable, path: Path) -> None:
             facts = {
                 "contract": summary.contract,
                 "band": metric.standing,
-                "gate": "; ".join(metric.shortfalls) or "met",
+                "gate": "; ".join(each.text for each in metric.verdict.caveats if each.effect) or "met",
+                "verdict": verdict.state,
             }
-            listed = "".join(f'<property name="{name}" value="{xml(value)}"/>' for name, value in facts.items())
+            caveats = [
+                (f"caveat.{each.code}", each.text) for each in verdict.caveats if each.metric in (None, summary.name)
+            ]
+            listed = "".join(
+                f'<property name="{name}" value="{xml(value)}"/>' for name, value in (*facts.items(), *caveats)
+            )
             file.write(f"  <properties>{listed}</properties>\n")
             for result in run.results_of(index):
                 file.write(
                     case(summary.name, result.id, tags.get(result.status), result.reason, formats.explained(result))
                 )
             file.write("</testsuite>\n")
+        # CI systems look at tests alone, so the file must not be green where no row shows why the gate is not met.
+        if verdict.state != "met" and not any(each.summary.failed or each.summary.errors for each in report.metrics):
+            missed, reasons = verdict.state == "missed", " ".join(each.text for each in verdict.caveats if each.effect)
+            file.write(suite("Gate", 1, int(missed), int(not missed)))
+            file.write(case("Gate", "verdict", "failure" if missed else "error", reasons) + "</testsuite>\n")
         file.write("</testsuites>\n")
 
 
 def _markdown(run: Exportable, path: Path) -> None:
-    def text(value: str) -> str:
+    def text(value: str, most: int | None = 300) -> str:
         # The zero-width space keeps a mention or a bare address from coming alive in a pull request.
-        inert = re.sub(r"(@|://|www\.)", "\\1\u200b", " ".join(formats.printable(value).split())[:300])
+        inert = re.sub(r"(@|://|www\.)", "\\1\u200b", " ".join(formats.printable(value).split())[:most])
         return re.sub(r"([\\`*_\[\]|~#$!])", r"\\\1", escape(inert, quote=False))
 
     report = run.report
-    lines = [f"## {text(report.run.name)}: {report.headline.lower()}", ""]
-    lines += [f"- {text(problem)}" for problem in (*report.gaps, *report.shortfalls)]
+    lines = [f"## {text(report.run.name)}: {report.verdict.headline.lower()}", ""]
+    lines += [f"- {text(caveat.text, None)}" for caveat in report.verdict.caveats]
     lines += [
         "",
-        "| Metric | Pass rate (95% interval) | Corrected | Minimum | Failed | Errors | Skipped | Band | Cost |",
+        "| Metric | Pass rate (95% interval) | Corrected | Minimum | Passed | Failed | Errors | Skipped | Band | Cost |",
     ]
-    lines.append("| --- |" + " --- |" * 8)
+    lines.append("| --- |" + " --- |" * 9)
     for metric in report.metrics:
         summary = metric.summary
         cells = [
@@ -125,7 +137,7 @@ def _markdown(run: Exportable, path: Path) -> None:
             f"{formats.percent(summary.pass_rate)} ({formats.percent_range(metric.interval)})",
             formats.figure(metric.corrected, as_percent=True),
             formats.percent(metric.minimum),
-            *map(str, (summary.failed, summary.errors, summary.skipped)),
+            *map(str, (summary.passed, summary.failed, summary.errors, summary.skipped)),
             text(metric.standing),
             formats.money(summary.spending.cost),
         ]
@@ -133,7 +145,7 @@ def _markdown(run: Exportable, path: Path) -> None:
     for index, metric in enumerate(report.metrics):
         details = []
         if change := metric.change:
-            details += [f"Against the baseline: {change.verdict} {change.warning}".strip(), ""]
+            details += [f"Against the baseline: {change.sentence}", ""]
             details += [
                 f"- {text(each.id)}: {each.before} → {each.after}" for each in change.flips[:_FAILURES_IN_MARKDOWN]
             ]
@@ -166,11 +178,26 @@ WRITERS = {".jsonl": _jsonl, ".csv": _csv, ".xml": _junit, ".md": _markdown, ".h
 
 def read_results(path: Path) -> Iterator[Result]:
     """Enough of each result in a JSONL or CSV results file to compare with."""
-    columns = Columns(("id", "metric", "status"), ("contract", "reason"))
+    columns = Columns(("id", "metric", "status"), ("score", "contract", "reason", "group", "preset"))
+    seen: set[tuple[str, str]] = set()
     for place, line in read_records(path, columns):
+        where = f"{shown(path)}, {place}"
         cells = {key: as_text(line.get(key)) for key in (*columns.required, *columns.known)}
         if path.suffix.lower() == ".csv":
             cells = {key: undefused(cell) for key, cell in cells.items()}
         if (status := cells.pop("status").strip().lower()) not in _STATUSES:
-            raise UsageError(f"{shown(path)}, {place}: '{status}' is no status. {did_you_mean(status, _STATUSES)}")
-        yield Result(status=status, **cells)  # type: ignore[arg-type]
+            raise UsageError(f"{where}: '{status}' is no status. {did_you_mean(status, _STATUSES)}")
+        if (row := (cells["metric"], cells["id"])) in seen:
+            raise UsageError(f"{where}: {row[0]} has a second result for '{row[1]}'. A results file holds one run.")
+        seen.add(row)
+        typed = cells.pop("score")
+        yield Result(status=status, score=_score(typed, where) if status in ("pass", "fail") else None, **cells)  # type: ignore[arg-type]
+
+
+def _score(cell: str, where: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (score := float(cell.replace(",", "."))) <= 1:
+            return score
+    raise UsageError(
+        f"{where}: the score must be a number from 0 to 1, not '{cell[:40]}'. Use a file that `--out` wrote."
+    )

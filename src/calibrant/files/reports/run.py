@@ -3,76 +3,29 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
-from calibrant.core.lock import BANDS, Band, Evidence, standing
+from calibrant.core.lock import Band, Evidence, standing
 from calibrant.core.summary import MetricSummary, Run
+from calibrant.core.verdict import Caveat, Verdict
+from calibrant.files.reports.comparison import Change
+from calibrant.files.reports.gate import decide
 from calibrant.stats.correction import JudgeAccuracy, corrected_pass_rate
 from calibrant.stats.figures import Figure
-from calibrant.stats.rates import paired_change_p_value, wilson_interval
+from calibrant.stats.rates import effective_rows, wilson_interval
 
-SIGNIFICANCE = 0.05
-
-Outcome = Literal["met", "not_met", "incomplete"]
+_OUTCOMES = {"met": "met", "missed": "not_met", "undecided": "incomplete"}
 
 
-@dataclass(frozen=True)
-class Flip:
-    id: str
-    before: str
-    after: str
-    reason: str
-
-
-@dataclass
-class Change:
-    """One metric's rows, paired by id with those of an earlier run."""
-
-    metric: str
-    contracts_differ: bool = False
-    paired: int = 0
-    unpaired: int = 0
-    """Rows that only one of the runs scored."""
-    passed_before: int = 0
-    passed_after: int = 0
-    flips: list[Flip] = field(default_factory=list)
-
-    @cached_property
-    def worse(self) -> int:
-        return sum(flip.after == "fail" for flip in self.flips)
-
-    @property
-    def better(self) -> int:
-        return len(self.flips) - self.worse
-
-    @cached_property
-    def p_value(self) -> float:
-        return paired_change_p_value(self.better, self.worse)
-
-    @property
-    def regressed(self) -> bool:
-        return self.worse > self.better and self.p_value < SIGNIFICANCE
-
-    @property
-    def verdict(self) -> str:
-        if not self.paired:
-            return "No row was scored in both runs, so nothing was compared."
-        if not self.flips:
-            return f"No change on {self.paired:,} paired rows."
-        direction = "a regression" if self.worse > self.better else "an improvement"
-        judged = f"{direction}, more than noise" if self.p_value < SIGNIFICANCE else "within noise"
-        flips = f"{self.worse} worse and {self.better} better of {self.paired:,} paired rows"
-        return f"{flips}: {judged} (p = {self.p_value:.2g})."
-
-    @property
-    def warning(self) -> str:
-        return (
-            "The contracts differ, so the metric or its judge may have moved, not the application."
-            * self.contracts_differ
-        )
-
-    def as_dict(self) -> dict[str, Any]:
-        return asdict(self) | {key: getattr(self, key) for key in ("worse", "better", "p_value", "regressed")}
+def pass_rate(summary: MetricSummary) -> Figure:
+    """With its 95% interval, by group where the rows have groups."""
+    if not summary.rows:
+        return Figure.undefined("No row was scored.")
+    worth = effective_rows(summary.clusters)
+    return Figure(
+        summary.pass_rate,
+        wilson_interval(summary.passed if worth == summary.rows else summary.pass_rate * worth, worth),
+    )
 
 
 @dataclass(frozen=True)
@@ -84,10 +37,12 @@ class MetricReport:
     change: Change | None = None
     slices: Mapping[str, Mapping[str, MetricSummary]] = field(default_factory=dict)
     """By column, then by its value."""
+    due: Sequence[str] = ()
+    """Why a recalibration is due."""
 
     @property
     def interval(self) -> tuple[float, float]:
-        return wilson_interval(self.summary.passed, self.summary.rows)
+        return pass_rate(self.summary).interval or (0.0, 1.0)
 
     @property
     def standing(self) -> str:
@@ -100,28 +55,19 @@ class MetricReport:
             return None
         summary = self.summary
         accuracy = JudgeAccuracy(**self.evidence.accuracy)
-        return corrected_pass_rate(accuracy, summary.passed, summary.failed, summary.errors + summary.skipped)
+        worth = effective_rows(summary.clusters) / max(1, summary.rows)
+        counts = (summary.passed, summary.failed, summary.errors + summary.skipped)
+        return corrected_pass_rate(accuracy, *(rows * worth for rows in counts))
 
-    @property
-    def shortfalls(self) -> list[str]:
-        """Why this metric misses the gate."""
-        summary, found = self.summary, []
-        if summary.pass_rate < self.minimum - 1e-12:
-            found.append(
-                f"{summary.passed:,} of {summary.rows:,} rows pass, under the minimum of {100 * self.minimum:g}%"
-            )
-        band = self.evidence.band if self.evidence else "none"
-        if self.required_band and summary.judge and BANDS.index(band) < BANDS.index(self.required_band):
-            found.append(f"the gate requires the band {self.required_band}, but it is {self.standing}")
-        if self.change and self.change.regressed:
-            found.append("it regressed against the baseline")
-        return found
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Of this metric alone."""
+        return decide([self])
 
     def as_dict(self) -> dict[str, Any]:
         summary, corrected = self.summary, self.corrected
         return {
             **_counts(summary),
-            "interval": self.interval,
             "corrected": corrected and {"pass_rate": corrected.value, "interval": corrected.interval},
             "borderline": summary.borderline,
             "judge": summary.judge or None,
@@ -140,7 +86,7 @@ class MetricReport:
             "band": self.evidence.band if self.evidence else "uncalibrated",
             "model_labelled": bool(self.evidence and self.evidence.model_labelled),
             "swap_tested": bool(self.evidence and self.evidence.swap_tested),
-            "gate": {"min_pass_rate": self.minimum, "met": not self.shortfalls},
+            "gate": {"min_pass_rate": self.minimum, "met": self.verdict.state == "met"},
             "by": {
                 column: {value: _counts(part) for value, part in parts.items()} for column, parts in self.slices.items()
             },
@@ -149,9 +95,8 @@ class MetricReport:
 
 
 def _counts(summary: MetricSummary) -> dict[str, Any]:
-    return {
-        key: getattr(summary, key) for key in ("rows", "passed", "failed", "errors", "skipped", "mean", "pass_rate")
-    }
+    names = ("rows", "passed", "failed", "errors", "skipped", "mean", "pass_rate")
+    return {name: getattr(summary, name) for name in names} | {"interval": pass_rate(summary).interval or (0.0, 1.0)}
 
 
 @dataclass(frozen=True)
@@ -159,36 +104,18 @@ class RunReport:
     run: Run
     metrics: Sequence[MetricReport]
 
-    @property
-    def gaps(self) -> list[str]:
-        """Why the run is incomplete."""
-        if self.run.state != "done":
-            return [f"The run stopped after {self.run.done:,} of {self.run.size:,} rows. {self.run.message}".strip()]
-        found = []
-        for summary in self.run.summaries:
-            if summary.errors:
-                found.append(f"{summary.name}: {summary.errors:,} of {summary.rows:,} rows could not be judged.")
-            elif not summary.scored:
-                found.append(f"{summary.name}: no row had anything to judge.")
-        return found
+    notes: Sequence[Caveat] = ()
 
-    @property
-    def shortfalls(self) -> list[str]:
-        return [f"{each.summary.name}: {shortfall}." for each in self.metrics for shortfall in each.shortfalls]
-
-    @property
-    def outcome(self) -> Outcome:
-        return "incomplete" if self.gaps else "not_met" if self.shortfalls else "met"
-
-    @property
-    def headline(self) -> str:
-        return {"met": "Gate met", "not_met": "Gate not met", "incomplete": "Incomplete: gate not met"}[self.outcome]
+    @cached_property
+    def verdict(self) -> Verdict:
+        return decide(self.metrics, self.run, self.notes)
 
     def as_dict(self) -> dict[str, Any]:
         return {
             "run": self.run.id,
             "name": self.run.name,
-            "outcome": self.outcome,
-            "problems": [*self.gaps, *self.shortfalls],
+            **self.verdict.as_dict(),
+            "outcome": _OUTCOMES[self.verdict.state],
+            "problems": [caveat.text for caveat in self.verdict.caveats if caveat.effect],
             "metrics": {each.summary.name: each.as_dict() for each in self.metrics},
         }

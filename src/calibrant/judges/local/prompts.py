@@ -88,7 +88,7 @@ class _Layout:
         opening = self._rubric(self._sole_rating) if self._sole_rating else _CRITERION["introduction"]
         names = sorted(self._evidence, key=lambda name: (name == "actual_output", name != "input", name))
         fenced = fence({self._tags.get(name, name): self._evidence[name] for name in names})
-        remark = "" if self._evidence["actual_output"].strip() else _TEXTS["empty_response"]
+        remark = "" if self._evidence.get("actual_output", "unseen").strip() else _TEXTS["empty_response"]
         return f"{opening}{fenced}\n\n{remark}"
 
     def asks(self, question: Question) -> list[Ask]:

@@ -33,8 +33,13 @@ labels = Table(
     Column("created_at", Double, nullable=False),
 )
 
+# The round that counts, and when its labels last changed.
 rounds = Table(
-    "rounds", metadata, Column("metric", AnyText, primary_key=True), Column("round", Integer, nullable=False)
+    "rounds",
+    metadata,
+    Column("metric", AnyText, primary_key=True),
+    Column("round", Integer, nullable=False),
+    Column("changed_at", Double),
 )
 
 holdouts = Table(
@@ -55,4 +60,16 @@ calibrations = Table(
     Column("created_at", Double, nullable=False),
     Column("evidence", Json, nullable=False),
     Column("report", Json, nullable=False),
+)
+
+# What a judge made of a labelled row, each time that it was asked.
+measurements = Table(
+    "measurements",
+    metadata,
+    Column("contract", Text, primary_key=True),
+    Column("text_key", Text, primary_key=True),
+    Column("replies", Text, primary_key=True),
+    Column("served", Text, nullable=False),
+    Column("replied_at", Double, nullable=False),
+    Column("outcome", Json, nullable=False),
 )

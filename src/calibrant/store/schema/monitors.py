@@ -89,17 +89,6 @@ monitor_tallies = Table(
     Column("amount", BigInteger, nullable=False),
 )
 
-monitor_spending = Table(
-    "monitor_spending",
-    metadata,
-    _monitor(),
-    Column("day", Integer, primary_key=True),
-    Column("spent", Double, nullable=False),
-    Column("held", Double, nullable=False),
-    Column("held_until", Double, nullable=False),
-    Column("reached_cap", Double),
-)
-
 monitor_served = Table(
     "monitor_served",
     metadata,

@@ -1,4 +1,4 @@
-"""Tables for runs and the journal."""
+"""Tables for runs, the journal and the ledger."""
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text
 
@@ -63,7 +63,38 @@ replies = Table(
     Column("cost", Double),
     Column("body", AnyText, nullable=False),
     Column("request", Json, nullable=False),
+    Column("most_cost", Double),
     Index(None, "origin", "created_at"),
+)
+
+# Who is paying for a request just now, so that others wait for the reply.
+claims = Table(
+    "claims",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("until", Double, nullable=False),
+)
+
+# An account is one command, one turn of the workers at a run, or one day of a monitor.
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("account", Text, primary_key=True),
+    Column("spent", Double, nullable=False),
+    Column("reached_cap", Double),
+    Column("updated_at", Double, nullable=False),
+)
+
+# The most that each call in flight could cost.
+holds = Table(
+    "holds",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("account", Text, ForeignKey("ledger.account", ondelete="CASCADE"), nullable=False, index=True),
+    Column("amount", Double, nullable=False),
+    Column("until", Double, nullable=False),
+    Column("holder", Text, nullable=False),
 )
 
 dialects = Table(

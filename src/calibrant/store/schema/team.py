@@ -1,6 +1,6 @@
 """Tables for accounts, and for what workers share."""
 
-from sqlalchemy import BigInteger, Column, Double, ForeignKey, Integer, Table, Text
+from sqlalchemy import Column, Double, ForeignKey, Integer, Table, Text
 
 from calibrant.store.schema.base import AnyText, Json, metadata
 
@@ -11,19 +11,8 @@ handovers = Table(
     Column("id", Text, primary_key=True),
     Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), nullable=False, unique=True),
     Column("stopped_because", AnyText, nullable=False),
-    Column("spent", Double, nullable=False),
     Column("dialects", Json),
     Column("summaries", Json, nullable=False),
-)
-
-# The most that each call in flight could cost.
-holds = Table(
-    "holds",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("handover_id", Text, ForeignKey("handovers.id", ondelete="CASCADE"), nullable=False, index=True),
-    Column("worker_id", BigInteger, nullable=False),
-    Column("amount", Double, nullable=False),
 )
 
 # When the next call to a rate-limited service may start, by the database's clock.

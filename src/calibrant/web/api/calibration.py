@@ -12,7 +12,7 @@ from calibrant.web.api.runs import Budget
 from calibrant.web.pages import Calibrations, CurrentWorkspace
 from calibrant.web.routes.calibration import judges_for
 from calibrant.web.routes.labelling import queue_of
-from calibrant.workspace.calibration import locking
+from calibrant.workspace.calibration import labelling, locking
 from calibrant.workspace.calibration.calibrate import latest_report
 from calibrant.workspace.calibration.tasks import TaskKind
 from calibrant.workspace.catalogue import Catalogue
@@ -53,6 +53,17 @@ def put_label(workspace: CurrentWorkspace, visitor: Annotator, key: str, row: st
 def delete_label(workspace: CurrentWorkspace, visitor: Annotator, key: str, row: str, annotator: str = "") -> None:
     queue = queue_of(workspace, key)
     queue.undo(row, queue.annotator(visitor.name or annotator))
+
+
+@router.get("/metrics/{key}/rounds", dependencies=_EDIT)
+def get_rounds(workspace: CurrentWorkspace, key: str) -> AnyJson:
+    """The rounds of labels. Only one counts."""
+    return AnyJson({"rounds": workspace.store.labels.rounds(Catalogue(workspace).find_corpus(key).key)})
+
+
+@router.post("/metrics/{key}/rounds/{number}/restore", status_code=204, dependencies=_EDIT)
+def restore_round(workspace: CurrentWorkspace, key: str, number: int) -> None:
+    labelling.restore_round(workspace, key, number)
 
 
 @router.post("/metrics/{key}/calibration", status_code=202, dependencies=_EDIT)

@@ -25,6 +25,8 @@ class Field:
     placeholder: str = ""
     options: Mapping[str, str] = field(default_factory=dict)
     initial: str = ""
+    whole: bool = False
+    """A count, in which a full stop can only be a thousands mark."""
     when: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The values that other fields must have for this one to apply."""
     path: tuple[str, ...] | None = None
@@ -98,6 +100,11 @@ def _value_of(each: Field, typed: str) -> Any:
         case "numbers":
             return [_number(each, item) for item in typed.replace(",", " ").split()]
         case "number":
+            if re.fullmatch(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*", typed) and (each.whole or "," in typed):
+                plain = re.sub("[.,]", "", typed).strip()
+                raise UsageError(
+                    f"{each.label}: '{typed.strip()}' can be read in two ways. For thousands, type {plain}."
+                )
             return _number(each, typed.replace(",", "."))
         case "flag":
             return typed == "true"

@@ -9,7 +9,6 @@ from calibrant.core.plan import Connector, Plan
 from calibrant.web.forms import fields, metric
 from calibrant.web.forms.fields import Field, by_key
 from calibrant.web.forms.values import Values, parts, text, texts
-from calibrant.workspace.connectors import masked
 
 MAPPED_FIELDS = (*STANDARD_FIELDS, "id")
 
@@ -83,7 +82,7 @@ def mapping(values: Values) -> dict[str, str]:
 
 
 def connector_values(connector: Connector | None) -> Values:
-    return show_connector(masked(connector.written()) if connector else NEW_CONNECTOR)
+    return show_connector(connector.written() if connector else NEW_CONNECTOR)
 
 
 def show_connector(data: Mapping[str, Any]) -> Values:

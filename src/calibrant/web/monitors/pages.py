@@ -13,7 +13,7 @@ from calibrant.web.pages import CurrentWorkspace, render
 from calibrant.workspace.calibration.dues import date_of
 from calibrant.workspace.monitoring.overview import Period, overview
 from calibrant.workspace.monitoring.registry import stored_monitors
-from calibrant.workspace.reporting import with_log
+from calibrant.workspace.reporting import with_logs
 
 router = APIRouter(dependencies=[Depends(requires("edit"))], include_in_schema=False)
 
@@ -53,7 +53,7 @@ def event(request: Request, workspace: CurrentWorkspace, name: str, key: str) ->
     found = workspace.store.events.latest(name, None, key=key) if key.isalnum() else []
     if not found:
         raise HTTPException(404, "There is no such event. It may be past the retention period.")
-    results = [with_log(workspace, result) for _, result in found]
+    results = with_logs(workspace, [result for _, result in found])
     return render(request, "monitors/event.html", name=name, event=found[0][0], results=results, titles=titles)
 
 

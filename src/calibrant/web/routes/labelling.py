@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Form, Request, Response, UploadFile
 from calibrant.core.errors import UsageError
 from calibrant.core.labels import ADJUDICATED
 from calibrant.web.access import Visitor, requires
-from calibrant.web.forms.values import Submitted, text, texts
+from calibrant.web.forms.values import Submitted, text
 from calibrant.web.pages import CurrentWorkspace, download, redirect, render, url
 from calibrant.web.security import MAX_UPLOAD_BYTES
 from calibrant.workspace import previews, uploads
@@ -24,6 +24,10 @@ Annotator = Annotated[Visitor, Depends(requires("annotate"))]
 _EDIT = [Depends(requires("edit"))]
 _NAME_COOKIE = "calibrant_annotator"
 _DISPUTES_SHOWN = 30
+
+
+class _UnconfirmedError(Exception):
+    pass
 
 
 def queue_of(workspace: Workspace, key: str) -> Queue:
@@ -60,15 +64,19 @@ def label(request: Request, workspace: CurrentWorkspace, visitor: Annotator, key
     queue = queue_of(workspace, key)
     name = queue.annotator(visitor.name or text(values, "annotator"))
     action, _, target = text(values, "action").partition(":")
-    skipped = texts(values, "skipped")
+    row_key, again = text(values, "row"), ""
+    # The page keeps its steps from the first skip on, so that undo can take them back in order.
+    steps = text(values, "steps").split()
     if action == "label":
-        queue.label(text(values, "row"), name, target)
-    elif action == "undo":
-        queue.undo(target, name)
+        queue.label(row_key, name, target)
+        steps += [f"label:{row_key}"] * bool(steps)
     elif action == "skip":
-        skipped.append(text(values, "row"))
-    again = target if action == "undo" else ""
-    return _next_row(request, "label_row.html", queue_of(workspace, key), name, skipped, again)
+        steps.append(f"skip:{row_key}")
+    elif action == "undo":
+        undone, _, again = (steps.pop() if steps else f"label:{target}").partition(":")
+        if undone == "label":
+            queue.undo(again, name)
+    return _next_row(request, "label_row.html", queue_of(workspace, key), name, steps, again)
 
 
 @router.get("/{key:path}/corpus", dependencies=_EDIT)
@@ -82,6 +90,7 @@ def corpus(request: Request, workspace: CurrentWorkspace, key: str, added: int =
         runs=[run for run, _ in previews.runs_of(workspace, key)],
         datasets=uploads.datasets(workspace),
         upload_limit=MAX_UPLOAD_BYTES,
+        rounds=workspace.store.labels.rounds(key),
         added=added,
         imported=imported,
     )
@@ -98,16 +107,15 @@ def sample(
 ) -> Response:
     metric = Catalogue(workspace).find(key).loaded
     kind, _, name = source.partition(":")
-    before = len(workspace.store.labels.rows(key))
     if kind == "run":
-        labelling.sample_run(workspace, key, metric, name, size, by=by.strip() or None)
+        drawn = labelling.sample_run(workspace, key, metric, name, size, by=by.strip() or None)
     else:
-        labelling.sample_dataset(
+        drawn = labelling.sample_dataset(
             workspace, key, metric, uploads.dataset_path(workspace, name), size, by=by.strip() or None
         )
-    if not (added := len(workspace.store.labels.rows(key)) - before):
+    if not drawn.added:
         raise UsageError("The corpus already has every row of this sample. Ask for more rows, or use another source.")
-    return redirect(request, url("labelling", key, "corpus", added=added))
+    return redirect(request, url("labelling", key, "corpus", added=drawn.added))
 
 
 @router.post("/{key:path}/import", dependencies=_EDIT)
@@ -119,7 +127,12 @@ def import_labels(
     clash: Annotated[Literal["refuse", "replace", "new_round"], Form()] = "refuse",
     by_model: Annotated[bool, Form()] = False,
     annotator: Annotated[str, Form()] = "",
+    confirmed: Annotated[bool, Form()] = False,
 ) -> Response:
+    def confirm(consequence: str) -> None:
+        if not confirmed:
+            raise _UnconfirmedError(consequence)
+
     with uploads.received(upload.filename or "", upload.file) as path:
         given = corpus_from_file(
             path,
@@ -128,9 +141,21 @@ def import_labels(
             stored_rows=workspace.store.labels.rows(key),
             annotator=annotator.strip() or None,
             by_model=by_model,
+            stored_labels=workspace.store.labels.labels(key),
         )
-    done = labelling.import_labels(workspace, key, given, overwrite=clash == "replace", new_round=clash == "new_round")
+    try:
+        done = labelling.import_labels(
+            workspace, key, given, overwrite=clash == "replace", new_round=clash == "new_round", confirm=confirm
+        )
+    except _UnconfirmedError as consequence:
+        return render(request, "new_round.html", key=key, consequence=str(consequence))
     return redirect(request, url("labelling", key, "corpus", imported=done.added + done.replaced))
+
+
+@router.post("/{key:path}/rounds", dependencies=_EDIT)
+def restore_round(request: Request, workspace: CurrentWorkspace, key: str, number: Annotated[int, Form()]) -> Response:
+    labelling.restore_round(workspace, key, number)
+    return redirect(request, url("labelling", key, "corpus"))
 
 
 @router.post("/{key:path}/export", dependencies=_EDIT)
@@ -161,15 +186,16 @@ def settle(request: Request, workspace: CurrentWorkspace, key: str, values: Subm
 
 
 def _next_row(
-    request: Request, template: str, queue: Queue, name: str, skipped: Sequence[str] = (), again: str = ""
+    request: Request, template: str, queue: Queue, name: str, steps: Sequence[str] = (), again: str = ""
 ) -> Response:
+    skipped = {step.removeprefix("skip:") for step in steps}
     return render(
         request,
         template,
         queue=queue,
         annotator=name,
         row=queue.next_for(name, skipped, again),
-        skipped=skipped,
+        steps=steps,
         waiting=len(queue.waiting_for(name)),
         labelled=queue.progress().by_annotator.get(name, 0),
         last=queue.last_label(name),

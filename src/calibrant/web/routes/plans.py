@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Depends, Request, Response
 
 from calibrant.core.errors import UsageError
-from calibrant.stats.rates import wilson_interval
+from calibrant.files.reports.run import pass_rate
 from calibrant.web.access import requires
 from calibrant.web.forms import fields
 from calibrant.web.forms.fields import Field, by_key
@@ -18,7 +18,7 @@ router = APIRouter(prefix="/plans", dependencies=[Depends(requires("edit"))])
 BUDGET = Field("max_cost", "Budget in US dollars", "number", "It stops before it would spend more.", placeholder="None")
 _LAUNCH = by_key(
     Field("judge", "Judge for this run", "judge", placeholder="As planned"),
-    Field("limit", "Only the first rows", "number", placeholder="All rows"),
+    Field("limit", "Only the first rows", "number", placeholder="All rows", whole=True),
     BUDGET,
     Field("fresh", "Ask the judge again, even where a reply is stored", "toggle"),
 )
@@ -42,7 +42,7 @@ def history(request: Request, workspace: CurrentWorkspace, key: str) -> Response
         "plan.html",
         listed=listed,
         trend=planning.trend(workspace, listed.key),
-        interval=wilson_interval,
+        pass_rate=pass_rate,
         runs=[(run, browsing.settled_report(workspace, run)) for run in runs],
     )
 

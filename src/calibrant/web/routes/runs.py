@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from calibrant.core.errors import UsageError
 from calibrant.core.result import Status
 from calibrant.core.summary import HISTOGRAM_BINS, Run
+from calibrant.files.reports.comparison import verdict_of
 from calibrant.files.reports.exports import export
 from calibrant.store.runs import ResultFilter
 from calibrant.web.access import requires
@@ -46,7 +47,9 @@ def compared_rows(request: Request, workspace: CurrentWorkspace, run: Annotated[
     """Pairing every row takes a while in a large run, so the page fetches this afterwards."""
     before, after = _pair(workspace, run)
     changes = browsing.changes(workspace, before, after)
-    return render(request, "compared_rows.html", before=before, after=after, changes=changes)
+    return render(
+        request, "compared_rows.html", before=before, after=after, changes=changes, verdict=verdict_of(changes)
+    )
 
 
 @router.get("/compare/row")

@@ -10,8 +10,9 @@ from starlette.datastructures import UploadFile
 from calibrant.core import placeholders
 from calibrant.core.case import STANDARD_FIELDS
 from calibrant.core.errors import UsageError
+from calibrant.core.names import fold
 from calibrant.files.datasets import Reading, read_dataset
-from calibrant.files.tables import Columns, fold
+from calibrant.files.tables import Columns
 from calibrant.web.access import requires
 from calibrant.web.forms import drafts
 from calibrant.web.forms import metric as metric_form
@@ -240,7 +241,7 @@ def _wizard(request: Request, workspace: Workspace, values: Values, template: st
         head=head,
         found={fold(column): column for column in (head.columns if head else ())},
         unreadable=unreadable,
-        connectors={name: connectors.masked(each.written()) for name, each in settings.connectors.items()},
+        connectors={name: each.written() for name, each in settings.connectors.items()},
         secrets=connectors.secret_names(),
         attached=[each.key for each in attached],
         extra_fields={name: name in named for name in (*columns, *ticked)},

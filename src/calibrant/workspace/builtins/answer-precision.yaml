@@ -1,6 +1,7 @@
 name: Answer precision
 description: The response gives the same answer as `expected_output`, whatever its wording.
 base: g_eval
+sees: [input, actual_output, expected_output, retrieval_context]
 scale: binary
 criteria: >-
   The response gives the same answer as {{expected_output}}. Other wording is fine. A different number, unit, name or

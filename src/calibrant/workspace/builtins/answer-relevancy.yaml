@@ -1,6 +1,7 @@
 name: Answer relevancy
 description: The response addresses what was asked. It says nothing of whether the answer is true.
 base: custom_eval
+sees: [input, actual_output]
 checks:
   - {kind: non_empty}
 evaluation_criteria:

@@ -1,6 +1,7 @@
 name: Faithfulness
 description: Every claim in the response is supported by `retrieval_context`. It does not ask whether the context is right.
 base: custom_eval
+sees: [input, actual_output]
 evaluation_criteria:
   - text: "Everything the response states is supported by this context: {{retrieval_context}}"
     at_least: mostly

@@ -1,7 +1,6 @@
 """Setting judges' results beside people's labels."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
@@ -9,11 +8,13 @@ from typing import Any
 from calibrant.core.labels import ADJUDICATED, CorpusRow
 from calibrant.core.metric import VERDICTS, Metric
 from calibrant.core.result import Result
+from calibrant.core.summary import MetricSummary
 from calibrant.files.reports.calibration import CalibrationReport, Disagreement, JudgeReport, Pair, Part
 from calibrant.files.reports.formats import explained
+from calibrant.judges.families import family_of
 from calibrant.stats.agreement import weighted_kappa
 from calibrant.stats.annotators import annotator_agreement
-from calibrant.stats.bands import MIN_ALPHA
+from calibrant.stats.bands import MAX_ERROR_SHARE, MIN_ALPHA, MIN_CASES
 from calibrant.stats.calibration import Calibration, calibrate_judge
 from calibrant.stats.corpus import LabelledRow, human_label
 from calibrant.stats.scale import Scale
@@ -22,7 +23,6 @@ from calibrant.workspace.calibration.corpus import Corpus, Votes, span_of
 
 _DISAGREEMENTS = 10
 _EXCERPT = 600
-_FAMILIES = {"gpt": r"gpt|davinci|^o\d", "claude": "claude", "gemini": "gemini|gemma"}
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,16 @@ class Exam:
     votes: Mapping[str, Votes]
     held_out: Mapping[str, bool]
     scale: Scale
+    notes: Sequence[str] = ()
 
     def labelled(self, results: Sequence[Result | None], metric: Metric | None) -> list[LabelledRow]:
         """`results` go with `rows`. None is a row that a recorded judge never saw."""
         labelled = []
         for row, result in zip(self.rows, results, strict=True):
             votes, adjudicated = _split(self.votes[row.key])
-            score = result.score if result else None
+            score = None if result is None else result.score
             entry = LabelledRow(score, votes, row.group, self.held_out[row.group], adjudicated, weight=row.weight)
-            if metric and result and score is not None:
+            if metric and result is not None and score is not None:
                 entry = replace(entry, **judged_row(result, metric))
             labelled.append(entry)
         return labelled
@@ -69,27 +70,61 @@ def _under_floor(result: Result, metric: Metric) -> bool:
     return any(VERDICTS.index(each.verdict) < VERDICTS.index(floors[each.text]) for each in result.criteria)
 
 
-def judge_report(name: str, exam: Exam, results: Sequence[Result | None], metric: Metric | None) -> JudgeReport:
-    rows = exam.labelled(results, metric)
-    errors = sum(1 for result in results if result and result.status == "error")
+def judge_report(
+    name: str,
+    exam: Exam,
+    results: Sequence[Result | None],
+    metric: Metric | None,
+    *,
+    earlier: Mapping[str, Sequence[Mapping[str, Any]]] | None = None,
+    tries: int = 1,
+    objections: Sequence[str] = (),
+) -> JudgeReport:
+    """`earlier` holds what other measurements found, by a row's key."""
+    rows = [
+        replace(labelled, earlier=(earlier or {}).get(row.key, ()))
+        for row, labelled in zip(exam.rows, exam.labelled(results, metric), strict=True)
+    ]
+    given = [result for result in results if result is not None]
+    errors = sum(result.status == "error" for result in given)
+    objections = [*objections, *(_untested_parts(given, metric) if metric else ())]
     cuts = metric.cuts if metric else None
-    figures = calibrate_judge(rows, exam.scale, cuts=cuts, cuts_were_fitted=bool(cuts), errors=errors)
+    figures = calibrate_judge(
+        rows, exam.scale, cuts=cuts, cuts_were_fitted=bool(cuts), tries=tries, objections=objections
+    )
     compared = [
         _Compared(row, result, labelled, label)
         for row, result, labelled, label in zip(exam.rows, results, rows, figures.judge_labels, strict=True)
-        if result and label is not None
+        if result is not None and label is not None
     ]
     return JudgeReport(
         name,
         figures,
         _advice(figures, has_metric=metric is not None),
         errors,
-        contract=next((result.contract for result in results if result), ""),
+        contract=given[0].contract if given else "",
+        served=served_models(given),
+        is_recorded=not any(result.calls for result in given),
         stages=_parts(compared, [each.result.decided_by or "" for each in compared], exam.scale) if metric else (),
         strata=_parts(compared, [each.row.stratum for each in compared], exam.scale),
         criteria=_criteria(exam.corpus, compared, metric) if metric else (),
         disagreements=_worst(compared, exam.scale),
     )
+
+
+def served_models(results: Iterable[Result]) -> tuple[str, ...]:
+    return tuple(sorted({call.served_model for result in results for call in result.calls} - {""}))
+
+
+def _untested_parts(results: Sequence[Result], metric: Metric) -> Iterator[str]:
+    """A band is for the whole metric, so the labelled rows must have tried its judge and each criterion."""
+    summary = MetricSummary(metric.name).count(results)
+    judged = sum(rows for stage, rows in summary.stages.items() if stage.startswith("judge"))
+    if metric.base != "checks" and judged < min(MIN_CASES, summary.scored):
+        yield f"Checks left the judge {judged} of the labelled rows; a band needs {MIN_CASES} that reach it."
+    for text, tally in summary.criteria.items():
+        if tally.lacking > MAX_ERROR_SHARE * judged and judged - tally.skipped < MIN_CASES:
+            yield f"'{text}' lacked a value on {tally.lacking} rows; a band needs it judged on {MIN_CASES}."
 
 
 @dataclass(frozen=True)
@@ -105,7 +140,7 @@ class _Compared:
         return self.labelled.human
 
     def is_wrong(self, scale: Scale) -> bool:
-        passed = self.judge >= scale.pass_label and not self.labelled.under_floor
+        passed = self.judge >= scale.pass_label if self.labelled.passed is None else self.labelled.passed
         return passed != (self.human >= scale.pass_label)
 
 
@@ -189,12 +224,6 @@ def _advice(figures: Calibration, *, has_metric: bool) -> str:
     return "Read the disagreements. Sharpen the rubric where the judge misreads it, or try a stronger judge."
 
 
-def family_of(judge: str) -> str:
-    model = judge.rpartition("/")[2].lower()
-    known = next((family for family, pattern in _FAMILIES.items() if re.search(pattern, model)), None)
-    return known or re.split(r"[\W\d_]", model)[0] or model
-
-
 def calibration_report(
     metric: str, exam: Exam, judges: Sequence[JudgeReport], notes: Sequence[str] = ()
 ) -> CalibrationReport:
@@ -205,12 +234,18 @@ def calibration_report(
         exam.corpus.model_labelled,
         judges[0].figures.annotators,
         tuple(judges),
-        notes=tuple(notes),
+        notes=(*exam.notes, *notes),
     )
     if len(judges) < 2:
         return report
     swapped = [
-        SwappedJudge(each.name, family_of(each.name), each.figures.kappa.value, each.figures.kappa_fitted.value)
+        # A recorded judge has only its name to go by.
+        SwappedJudge(
+            each.name,
+            family_of(each.served or [each.name] * each.is_recorded),
+            each.figures.kappa.value if each.mostly_answered else None,
+            each.figures.kappa_fitted.value,
+        )
         for each in judges
     ]
     pairs = []

@@ -20,7 +20,7 @@ class Corpus:
     held_out: dict[str, bool] = field(default_factory=dict)
     """The sides that a file states, by group."""
     values_seen: Collection[str] = ()
-    """Every label in the file, of any dimension: a better guide to the scale than one dimension's."""
+    """The labels of the file's other dimensions too, which can show that a scale's top went unused."""
 
     @property
     def model_labelled(self) -> bool:

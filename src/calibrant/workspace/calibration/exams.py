@@ -1,25 +1,28 @@
 """Setting an exam from labels, and having a judge sit it."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
-from calibrant.core.case import Case
+from calibrant.core.case import STANDARD_FIELDS, Case
 from calibrant.core.errors import UsageError
-from calibrant.core.labels import ADJUDICATED, label_number, span_of_words
-from calibrant.core.metric import Metric
+from calibrant.core.hashing import digest
+from calibrant.core.labels import ADJUDICATED, CorpusRow, label_number
+from calibrant.core.metric import VERDICTS, CustomEval, Metric
 from calibrant.core.notices import notices
 from calibrant.files.datasets import Reading
 from calibrant.files.labels import read_scores
 from calibrant.files.lock import read_lock
 from calibrant.runs.executor import Progress
+from calibrant.scoring.tcva import WEIGHTS
 from calibrant.stats.corpus import human_label
 from calibrant.stats.sampling import assign_holdout
 from calibrant.stats.scale import Scale
 from calibrant.workspace.calibration.comparison import Exam
-from calibrant.workspace.calibration.corpus import span_of
+from calibrant.workspace.calibration.corpus import Corpus, Votes, span_of
 from calibrant.workspace.calibration.label_files import corpus_from_file
 from calibrant.workspace.calibration.labelling import stored_corpus
 from calibrant.workspace.workspace import Workspace
@@ -61,33 +64,29 @@ def set_exam(workspace: Workspace, key: str, metric: Metric | None, options: Exa
             dimension=options.dimension,
             reading=options.reading,
             by_model=options.model_labelled,
+            stored_labels=workspace.store.labels.labels(key) if metric else (),
         )
     elif options.data is not None or not metric:
         raise UsageError("Pass the labels with `--labels FILE`.")
     else:
         corpus = stored_corpus(workspace, key)
     corpus = corpus.with_overall_labels()
-    if not (votes := corpus.votes()):
+    if not (given := corpus.votes()):
         raise UsageError(
             f"'{key}' has no labels yet. Pass `--data` and `--labels`, or start with `calibrant labels sample`."
         )
-    values = corpus.values()
-    if not metric and not span_of_words(values):
-        numbers = {value for value in corpus.values_seen if value.isdigit()}
-        values |= numbers if len(values) > 2 or not values <= {"0", "1"} else set()
-    low, high = options.scale or span_of(values, has_metric=metric is not None)
-    top = max(map(label_number, values))
-    if not options.scale and high - top > 1 and len(votes) >= _ENOUGH_TO_SEE_THE_SCALE:
-        raise UsageError(
-            f"No label is above {top}. Say which scale they are on: `--scale {low} {top}` or `--scale {low} {high}`."
-        )
-    scale = Scale.of(low, high, options.pass_label or (metric.pass_label if metric else None))
-    rows = [row for row in corpus.rows if row.key in votes]
-    for row in rows:
-        if stray := [label for label in votes[row.key].values() if label not in scale.labels]:
+    notes: list[str] = []
+    rows, votes = _without_copies([row for row in corpus.rows if row.key in given], given, metric)
+    if copies := len(given) - len(rows):
+        notes.append(f"{copies:,} labelled rows are copies of others. Each text counts once.")
+    low, high = options.scale or _span(corpus, has_metric=metric is not None)
+    pass_label = options.pass_label
+    if pass_label is None and metric:
+        pass_label = _pass_label(metric, Scale.of(low, high))
+    scale = Scale.of(low, high, pass_label)
+    for row in (row for row in corpus.rows if row.key in given):
+        if stray := [label for label in given[row.key].values() if label not in scale.labels]:
             raise UsageError(f"The row '{row.case.id}' has the label {stray[0]}, which is not on the scale of {scale}.")
-    if metric and metric.cuts:
-        scale.check_cuts(metric.cuts)
     groups = [row.group for row in rows]
     humans = [human_label(votes[row.key].values(), votes[row.key].get(ADJUDICATED)) or 0 for row in rows]
     earlier = dict(corpus.held_out)
@@ -97,7 +96,66 @@ def set_exam(workspace: Workspace, key: str, metric: Metric | None, options: Exa
     held_out = assign_holdout(groups, humans, earlier)
     if metric:
         workspace.store.labels.hold_out(key, held_out)
-    return Exam(corpus, rows, votes, held_out, scale)
+    return Exam(corpus, rows, votes, held_out, scale, notes)
+
+
+def _without_copies(
+    rows: Sequence[CorpusRow], votes: Mapping[str, Votes], metric: Metric | None
+) -> tuple[list[CorpusRow], dict[str, Votes]]:
+    """One row for each text, with the weights of its copies and each annotator's lower median."""
+    copies: dict[str, list[CorpusRow]] = {}
+    for row in rows:
+        copies.setdefault(text_key(row, metric), []).append(row)
+    kept, merged = [], {}
+    for first, *others in copies.values():
+        given = [votes[row.key] for row in (first, *others)]
+        kept.append(replace(first, weight=first.weight + sum(row.weight for row in others)) if others else first)
+        names = dict.fromkeys(name for each in given for name in each)
+        merged[first.key] = {name: median_low(each[name] for each in given if name in each) for name in names}
+    return kept, merged
+
+
+def text_key(row: CorpusRow, metric: Metric | None) -> str:
+    """Equal for copies of one text. A row that is known only by its id is no copy."""
+    names = (*STANDARD_FIELDS, *(metric.named_fields if metric else ()))
+    return digest([row.case.text(name).split() for name in names]) if row.case.has("actual_output") else row.key
+
+
+def _span(corpus: Corpus, *, has_metric: bool) -> tuple[int, int]:
+    """The scale that the labels are on, unless they leave doubt about it."""
+    values, votes = corpus.values(), corpus.votes()
+    low, high = span_of(values, has_metric=has_metric)
+    top = max(map(label_number, values))
+    if not has_metric and top == 4 and "5" in corpus.values_seen:
+        high = 5
+    at_the_top = sum(top in given.values() for given in votes.values())
+    if len(votes) >= _ENOUGH_TO_SEE_THE_SCALE:
+        if high - top > 1:
+            raise UsageError(
+                f"No label is above {top}. Say which scale it is: `--scale {low} {top}` or `--scale {low} {high}`."
+            )
+        if at_the_top == 1 and (low, high) not in ((0, 1), (1, 5)):
+            raise UsageError(
+                f"Only one row has the label {top}. Correct it, or confirm it with `--scale {low} {high}`."
+            )
+    return low, high
+
+
+def _pass_label(metric: Metric, scale: Scale) -> int:
+    """The metric's own, or else the lowest label that it would pass if its judge agreed with people."""
+    if metric.cuts:
+        scale.check_cuts(metric.cuts)
+    if metric.pass_label is not None:
+        return metric.pass_label
+    if metric.cuts:
+        return max(scale.low + 1, scale.label(metric.threshold, metric.cuts))
+    scores = {label: (label - scale.low) / (scale.high - scale.low) for label in scale.labels}
+    if isinstance(metric, CustomEval) and (scale.low, scale.high) == (1, 5):
+        graded = [each for each in metric.verdict_criteria if metric.verdicts_for(each) == VERDICTS]
+        if graded:
+            floor = min(VERDICTS.index(metric.floors[each.text]) for each in graded)
+            scores = {label: WEIGHTS[verdict] for label, verdict in enumerate(VERDICTS, 1) if label > floor}
+    return next(label for label, score in scores.items() if label > scale.low and score >= metric.threshold - 1e-9)
 
 
 def recorded_scores(
@@ -109,22 +167,21 @@ def recorded_scores(
     low, high = span
     if low >= high:
         raise UsageError(f"A score range runs from a lower score to a higher, not from {low:g} to {high:g}.")
+
+    def share(score: float | None) -> float | None:
+        if score is None or not low - _SLACK <= score <= high + _SLACK:
+            return None
+        return min(1.0, max(0.0, (score - low) / (high - low)))
+
     judges = read_scores(path, dimension, reading or Reading())
     for scores in judges.values():
         given = [(score, where) for score, where in scores.values() if score is not None]
-        if strays := [(score, where) for score, where in given if not low - _SLACK <= score <= high + _SLACK]:
+        if strays := [(score, where) for score, where in given if share(score) is None]:
             problem = f"{strays[0][1]}: the score {strays[0][0]:g} is outside {low:g} to {high:g}"
             if len(strays) > _MOST_STRAYS * len(scores):
                 raise UsageError(f"{problem}. Give the labels' `--scale LO HI`, or the scores' `--score-range`.")
-            notices.warning(
-                "%s. %d such scores count as the nearest end; blank them if they mark errors.", problem, len(strays)
-            )
-    return {
-        judge: {
-            row_id: None if score is None else (score - low) / (high - low) for row_id, (score, _) in scores.items()
-        }
-        for judge, scores in judges.items()
-    }
+            notices.warning("%s. %d such scores count as rows in error.", problem, len(strays))
+    return {judge: {row_id: share(score) for row_id, (score, _) in scores.items()} for judge, scores in judges.items()}
 
 
 def exam_cases(exam: Exam) -> list[Case]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,10 @@ from calibrant.core.case import STANDARD_FIELDS, Case, as_text
 from calibrant.core.errors import UsageError, did_you_mean
 from calibrant.core.labels import ADJUDICATED, CorpusRow, Label, label_number, tidy_label
 from calibrant.core.metric import Metric
+from calibrant.core.names import fold
 from calibrant.core.notices import notices
 from calibrant.files.datasets import Reading, read_dataset, structured
 from calibrant.files.labels import ABOUT_ROWS, UNNAMED, Mark, pick_dimension, read_marks
-from calibrant.files.tables import fold
 from calibrant.files.text import shown
 from calibrant.workspace.calibration.corpus import Corpus
 
@@ -29,6 +29,7 @@ def corpus_from_file(
     reading: Reading | None = None,
     annotator: str | None = None,
     by_model: bool = False,
+    stored_labels: Sequence[Label] = (),
 ) -> Corpus:
     """Read labels and tie each to its text: the file's own, else that in `data`, else a stored row's."""
     reading = reading or Reading()
@@ -53,6 +54,7 @@ def corpus_from_file(
     spellings: dict[str, str] = {ADJUDICATED: ADJUDICATED}
     sides: dict[str, bool] = {}
     textless: list[Mark] = []
+    moved: list[tuple[Mark, Label]] = []
     for mark, criterion in chosen:
         row = _row_of(mark, cases, stored.get(mark.row_id, []), needs_text=metric is not None or bool(cases))
         if row is None:
@@ -61,6 +63,8 @@ def corpus_from_file(
         row = rows.setdefault(row.key, row)
         if side := tidy_label(as_text(mark.row.get("held_out"))):
             sides[row.group] = label_number(side) == 1
+        if not mark.value:
+            continue
         name = annotator if annotator and mark.annotator == UNNAMED else mark.annotator
         version = mark.rubric_version or (metric.rubric_version if metric else "")
         label = Label(
@@ -72,18 +76,21 @@ def corpus_from_file(
             by_model or mark.by_model,
             True,
         )
+        if not _has_text(mark) and mark.row_id in stored and all(each.key != row.key for each in stored[mark.row_id]):
+            moved.append((mark, label))
         first, first_mark = labels.setdefault(label.slot, (label, mark))
         if label_number(first.value) != label_number(label.value):
             raise UsageError(
                 f"{mark.where}: {name} already gave '{mark.row_id}' the label {first.value} ({first_mark.where}). "
                 "Keep one, or name each label's annotator."
             )
-    if textless and (not labels or not cases):
+    if textless and (not rows or not cases):
         raise UsageError(
             f"{textless[0].where}: no row has the id '{textless[0].row_id}'. A label belongs to a text: "
             "pass the rows that were labelled with `--data`."
         )
-    if not labels:
+    _check_labelled_again(moved, stored, stored_labels)
+    if not rows:
         raise UsageError(f"{source} has no labels filled in.")
     if textless:
         notices.warning(
@@ -94,8 +101,30 @@ def corpus_from_file(
     return Corpus(list(rows.values()), [label for label, _ in labels.values()], sides, {mark.value for mark in marks})
 
 
+def _has_text(mark: Mark) -> bool:
+    return {"input", "actual_output"} <= mark.row.keys()
+
+
+def _check_labelled_again(
+    moved: Sequence[tuple[Mark, Label]], stored: Mapping[str, Sequence[CorpusRow]], stored_labels: Sequence[Label]
+) -> None:
+    """Labels that name only an id may go to a new text of that id if their annotators evidently read the new text."""
+    earlier = {(each.row_key, each.criterion, fold(each.annotator)): label_number(each.value) for each in stored_labels}
+    changed = 0
+    for mark, label in moved:
+        given = {earlier.get((row.key, label.criterion, fold(label.annotator))) for row in stored[mark.row_id]} - {None}
+        changed += bool(given) and label_number(label.value) not in given
+    if moved and 2 * changed <= len(moved):
+        mark = moved[0][0]
+        raise UsageError(
+            f"{mark.where}: the corpus has another text for '{mark.row_id}' than the data has, and so for "
+            f"{len(moved):,} labels in all. Nothing was read: they may be about the earlier texts. If people did "
+            "label the new ones, give the label file their `input` and `actual_output`."
+        )
+
+
 def _row_of(mark: Mark, cases: dict[str, Case], same_id: Sequence[CorpusRow], *, needs_text: bool) -> CorpusRow | None:
-    if {"input", "actual_output"} <= mark.row.keys():
+    if _has_text(mark):
         row = corpus_row(Case(mark.row_id, structured(dict(mark.row), mark.where)), mark.where)
     elif mark.row_id in cases:
         row = corpus_row(cases[mark.row_id], f"Row '{mark.row_id}'")
@@ -154,6 +183,12 @@ def _of_one_dimension(
     dimensions = {mark.dimension for mark in marks if not criterion_named(mark.dimension)}
     own = next((name for name in dimensions if fold(name) in {"overall", *map(fold, own_names)}), None)
     chosen = fold(pick_dimension(dimensions, dimension or own, source))
+    unsure = next((mark for mark in marks if mark.rivals and chosen and fold(mark.dimension) == chosen), None)
+    if unsure and not (dimension or own):
+        raise UsageError(
+            f"{source}: the labels could be in {', '.join((unsure.dimension, *unsure.rivals))}. "
+            "Choose the column with `--dimension`, or name it `label`."
+        )
     selected = []
     for mark in marks:
         if criterion := criterion_named(mark.dimension):

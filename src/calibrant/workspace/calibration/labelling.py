@@ -1,8 +1,9 @@
 """Building a metric's corpus in the store: sampling rows, importing labels and exporting them."""
 
+import math
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,24 @@ from calibrant.core.case import Case
 from calibrant.core.errors import UsageError, did_you_mean
 from calibrant.core.labels import CorpusRow, Label, label_number, span_of_words
 from calibrant.core.metric import Metric
+from calibrant.core.names import fold
 from calibrant.core.result import Result
 from calibrant.files.datasets import Reading, read_dataset
 from calibrant.files.labels import ABOUT_LABELS, write_sheet
-from calibrant.files.tables import fold
+from calibrant.files.reports.formats import count
 from calibrant.stats.sampling import stratified_sample
 from calibrant.workspace.calibration.corpus import Corpus
 from calibrant.workspace.calibration.label_files import corpus_from_file
 from calibrant.workspace.workspace import Workspace
 
 _SCORE_BANDS = ((0.25, "0-0.25"), (0.5, "0.25-0.5"), (0.75, "0.5-0.75"), (2, "0.75-1"))
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows: Sequence[CorpusRow]
+    added: int
+    """How many of them the corpus lacked."""
 
 
 def stored_corpus(workspace: Workspace, key: str) -> Corpus:
@@ -37,7 +46,7 @@ def sample_dataset(
     *,
     by: str | None = None,
     reading: Reading | None = None,
-) -> list[CorpusRow]:
+) -> Sample:
     dataset = read_dataset(data, reading, wanted=(*metric.named_fields, by or "stratum"))
     if by and by not in dataset.columns:
         raise UsageError(f"{dataset.source} has no column '{by}'. {did_you_mean(by, dataset.columns)}")
@@ -46,7 +55,7 @@ def sample_dataset(
 
 def sample_run(
     workspace: Workspace, key: str, metric: Metric, run_id: str, size: int, *, by: str | None = None
-) -> list[CorpusRow]:
+) -> Sample:
     """Stratified by a column, or else by what failed and by score band, so that rare failures get labelled."""
     runs = workspace.store.runs
     run = runs.get(run_id)
@@ -73,13 +82,35 @@ def _stratum(result: Result) -> str:
     return f"{result.status} {band}{unmet * (not result.passed)}"
 
 
-def _sample(
-    workspace: Workspace, key: str, cases: Iterable[Case], strata: Mapping[str, str], size: int
-) -> list[CorpusRow]:
-    weights = stratified_sample(strata, size)
-    rows = [CorpusRow(case, strata[case.id], round(weights[case.id], 6)) for case in cases if case.id in weights]
+def _sample(workspace: Workspace, key: str, cases: Iterable[Case], strata: Mapping[str, str], size: int) -> Sample:
+    """Add a sample to the corpus, and give its rows. If it adds none, nothing changes."""
+    picks = stratified_sample(strata, size)
+    stored = {row.key: row for row in workspace.store.labels.rows(key)}
+    wanted = {*picks, *(row.case.id for row in stored.values())} & strata.keys()
+    offered = [CorpusRow(case, strata[case.id]) for case in cases if case.id in wanted]
+    picked = [row for row in offered if row.case.id in picks]
+    if all(row.key in stored for row in picked):
+        return Sample([stored[row.key] for row in picked], 0)
+    # A row that two samples could pick stands for fewer others. Each stratum's weights still add up to its size.
+    by_stratum = {strata[row_id]: weight for row_id, weight in picks.items()}
+    members = [row for row in offered if row.case.id in picks or row.key in stored]
+    weights = {
+        row.key: min(by_stratum[row.stratum], stored[row.key].weight if row.key in stored else math.inf)
+        for row in members
+    }
+    sizes, totals = Counter(strata.values()), dict.fromkeys(by_stratum, 0.0)
+    for row in members:
+        totals[row.stratum] += weights[row.key]
+    rows = [
+        replace(
+            stored.get(row.key, row),
+            stratum=row.stratum,
+            weight=round(weights[row.key] * sizes[row.stratum] / totals[row.stratum], 6),
+        )
+        for row in members
+    ]
     workspace.store.labels.save(key, rows)
-    return rows
+    return Sample([row for row in rows if row.case.id in picks], sum(row.key not in stored for row in rows))
 
 
 @dataclass(frozen=True)
@@ -89,12 +120,23 @@ class Imported:
     unchanged: int
     annotators: Sequence[str]
     round: int
+    set_aside: int
+    """The labels of the round that has stopped counting."""
 
 
 def import_labels(
-    workspace: Workspace, key: str, corpus: Corpus, *, overwrite: bool = False, new_round: bool = False
+    workspace: Workspace,
+    key: str,
+    corpus: Corpus,
+    *,
+    overwrite: bool = False,
+    new_round: bool = False,
+    confirm: Callable[[str], None] = lambda _: None,
 ) -> Imported:
-    """Store a file's labels, all or none. Importing the same file again changes nothing."""
+    """Store a file's labels, all or none. Importing the same file again changes nothing.
+
+    Before a new round begins, `confirm` is told what that means, and may raise.
+    """
     store = workspace.store.labels
     held = {label.slot: label for label in store.labels(key)}
     spellings = {fold(label.annotator): label.annotator for label in held.values()}
@@ -104,8 +146,10 @@ def import_labels(
         return label.slot in held and label_number(held[label.slot].value) == label_number(label.value)
 
     this_round_already = all(is_held(each) and held[each.slot].rubric_version == each.rubric_version for each in given)
+    set_aside = 0
     if new_round := new_round and bool(held) and not this_round_already:
-        held = {}
+        confirm(f"{count(len(held), 'label')} will stop counting, and the file's {len(given):,} will take their place.")
+        set_aside, held = len(held), {}
     differing = [label for label in given if label.slot in held and not is_held(label)]
     if differing and not overwrite:
         label = differing[0]
@@ -129,8 +173,21 @@ def import_labels(
     store.hold_out(key, corpus.held_out)
     annotators = sorted({label.annotator for label in given})
     return Imported(
-        len(changed) - len(differing), len(differing), len(given) - len(changed), annotators, store.round(key)
+        len(changed) - len(differing),
+        len(differing),
+        len(given) - len(changed),
+        annotators,
+        store.round(key),
+        set_aside,
     )
+
+
+def restore_round(workspace: Workspace, key: str, number: int) -> None:
+    """Let an earlier round count again. The current one is kept."""
+    numbers = [each.number for each in workspace.store.labels.rounds(key)]
+    if number not in numbers:
+        raise UsageError(f"'{key}' has no round {number}. Its rounds: {', '.join(map(str, numbers)) or 'none'}.")
+    workspace.store.labels.restore(key, number)
 
 
 def write_blank_sheet(path: Path, rows: Sequence[CorpusRow]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-from calibrant.core.case import STANDARD_FIELDS
+from calibrant.core.case import REQUIRED_FIELDS, STANDARD_FIELDS
 from calibrant.core.errors import UsageError
 from calibrant.core.hashing import digest
 from calibrant.core.labels import ADJUDICATED, CorpusRow, Label, label_number, tidy_label
@@ -91,7 +91,9 @@ class Queue:
 
     def evidence(self, row: CorpusRow) -> dict[str, str]:
         """What the judge is shown, and no more: another column, or the id, may give the answer away."""
-        names = dict.fromkeys((*STANDARD_FIELDS, *self.metric.named_fields))
+        names = dict.fromkeys(
+            (*REQUIRED_FIELDS, *(self.metric.seen_fields or STANDARD_FIELDS), *self.metric.named_fields)
+        )
         return {name: row.case.text(name) for name in names if row.case.has(name)}
 
     def annotator(self, name: str) -> str:
@@ -151,12 +153,12 @@ class Queue:
         self._store.retract(self.key, row_key, annotator)
 
     def disputes(self) -> list[Dispute]:
-        """Rows whose annotators differ: the unsettled first, and the widest gaps first among them."""
+        """Rows whose annotators differ, or that were settled: the unsettled first, then by the width of the gap."""
         settled = {label.row_key: label.value for label in self._labels if label.annotator == ADJUDICATED}
         found = [
             Dispute(self._rows[row_key], labels, settled.get(row_key))
             for row_key, labels in self._people.items()
-            if _gap(labels)
+            if _gap(labels) or row_key in settled
         ]
         return sorted(found, key=lambda each: (each.settled is not None, -_gap(each.labels)))
 

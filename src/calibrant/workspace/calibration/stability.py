@@ -12,7 +12,6 @@ from calibrant.files.reports.calibration import CalibrationReport
 from calibrant.runs.job import RECORDED, models_of
 from calibrant.stats.stability import ProbeEffect, probe_effect
 from calibrant.workspace.calibration.calibrate import Calibrator, Sat
-from calibrant.workspace.calibration.comparison import family_of
 
 PROBE_ROWS = 30
 _PADDING = (
@@ -36,12 +35,12 @@ async def swap_test(
         probes = tuple(await _probe(calibrator, sat, probe_rows))
         sittings.append(replace(sat, report=replace(sat.report, probes=probes)))
     report = await calibrator.conclude(sittings)
-    names = [sat.judge for sat in sittings]
-    swapped = report.travel is not None and len({family_of(name) for name in names}) > 1
-    tested = {
-        "swap_tested": names if swapped else [],
-        "travels": report.travel.travels if report.travel and swapped else None,
-    }
+    for sat in sittings:
+        if sat.report.mostly_answered:  # An outage says nothing about the band.
+            calibrator.keep(sat, report.stored())
+    travels = report.travel.travels if report.travel else None
+    swapped = travels is not None
+    tested = {"swap_tested": [sat.judge for sat in sittings] if swapped else [], "travels": travels}
     # Probes alone must not displace an earlier swap test of this rubric.
     version = calibrator.metric.rubric_version if swapped else "probes"
     calibrator.workspace.store.calibrations.add(calibrator.key, "swap", version, tested, report.stored())

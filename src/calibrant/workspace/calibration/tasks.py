@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from calibrant.core.errors import CalibrantError, UsageError
+from calibrant.core.errors import CalibrantError, UsageError, for_visitors
 from calibrant.core.judge_spec import JudgeSpec
 from calibrant.runs.executor import Progress
 from calibrant.workspace.calibration.calibrate import Calibrator
@@ -72,7 +72,7 @@ class CalibrationTasks:
             try:
                 asyncio.run(carry_out())
             except CalibrantError as error:
-                task.problem = str(error)
+                task.problem = for_visitors(error)
             except Exception:
                 logging.getLogger(__name__).exception("The calibration of %s failed.", listed.key)
                 task.problem = "It failed unexpectedly; the server's output says why. No label was changed."

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from calibrant.core.errors import UsageError
-from calibrant.workspace.calibration.evidence import evidence_by_contract
+from calibrant.workspace.calibration.evidence import evidence_of
 from calibrant.workspace.monitoring.monitor import Monitor, live_corpus
 from calibrant.workspace.workspace import Workspace, as_file
 
@@ -30,7 +30,7 @@ def calibrated_scale(workspace: Workspace, key: str) -> set[str]:
         return set()
     metric, name = corpora[key]
     monitor = next(Monitor(each) for each in workspace.store.monitors.all() if each.monitor == name)
-    contracts = [each.contract for each in monitor.metrics if each.key == metric]
-    for evidence in evidence_by_contract(workspace, contracts).values():
+    contract = next((each.contract for each in monitor.metrics if each.key == metric), None)
+    if evidence := contract and evidence_of(workspace, metric, contract):
         return {str(end) for end in evidence.scale}
     return {label.value for label in workspace.store.labels.labels(metric) if not label.criterion}

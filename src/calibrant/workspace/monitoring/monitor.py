@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from calibrant.core.hashing import digest
-from calibrant.core.live import Live
+from calibrant.core.live import Live, day_of
 from calibrant.core.lock import LockEntry
 from calibrant.store.monitors import StoredMonitor
 
@@ -43,6 +43,10 @@ class Monitor:
     def origin(self) -> str:
         """What the journal books its replies to."""
         return f"monitor-{digest(self.name)}"
+
+    def account(self, moment: float) -> str:
+        """The ledger's account for that day."""
+        return f"{self.origin}/{day_of(moment)}"
 
     @cached_property
     def live(self) -> Live:

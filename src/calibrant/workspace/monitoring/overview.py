@@ -4,17 +4,24 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 from calibrant.core.live import DAY, day_of
 from calibrant.core.lock import Evidence, standing
+from calibrant.core.plan import Gate
+from calibrant.core.summary import CriterionTally, MetricSummary
+from calibrant.core.verdict import Caveat, Verdict
+from calibrant.files.reports.formats import count
+from calibrant.files.reports.gate import decide
+from calibrant.files.reports.run import MetricReport
 from calibrant.stats.correction import JudgeAccuracy, corrected_pass_rate
 from calibrant.stats.figures import Figure
 from calibrant.stats.rates import wilson_interval
 from calibrant.store.events import Counts, Tally
 from calibrant.store.watches import Notice
 from calibrant.workspace.calibration.dues import Due, date_of
-from calibrant.workspace.calibration.evidence import standing_of
+from calibrant.workspace.calibration.evidence import Standing, standing_of
 from calibrant.workspace.monitoring.live_labels import labelled_windows
 from calibrant.workspace.monitoring.monitor import Monitor, WatchedMetric, live_corpus
 from calibrant.workspace.monitoring.triggers import LabelledWindow, Watch, notable_change
@@ -36,6 +43,27 @@ class Period:
     sums: Sums
     evidence: Evidence | None
     labels: LabelledWindow | None
+
+    def summary(self, metric: WatchedMetric) -> MetricSummary:
+        """Its counts as a run's, so that the one verdict function can read them."""
+        criteria = {
+            text: CriterionTally(
+                skipped=self.sums["lacking", text] + self.sums["not_applicable", text],
+                lacking=self.sums["lacking", text],
+            )
+            for kind, text in sorted(self.sums)
+            if kind in ("lacking", "not_applicable")
+        }
+        return MetricSummary(
+            metric.name,
+            judge=metric.judge,
+            passed=self.count("pass"),
+            failed=self.count("fail"),
+            errors=self.count("error"),
+            skipped=self.count("skipped"),
+            stages={"judge": self.count("judged")},
+            criteria=criteria,
+        )
 
     def count(self, kind: str) -> int:
         return self.sums[kind, ""]
@@ -127,6 +155,33 @@ class Overview:
     metrics: Sequence[MetricOverview]
     notices: Sequence[Notice]
 
+    @cached_property
+    def gate(self) -> Gate:
+        return Gate.model_validate(self.monitor.definition["job"]["gate"])
+
+    @property
+    def has_gate(self) -> bool:
+        return self.gate.model_dump() != Gate().model_dump()
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Of the latest period that had events. Without a gate in the plan, only its caveats mean anything."""
+        first = max((period.first_day for each in self.metrics for period in each.periods), default=None)
+        reports, notes = [], []
+        for each in self.metrics:
+            metric = each.metric
+            latest = [
+                period for period in each.periods if (period.first_day, period.contract) == (first, metric.contract)
+            ]
+            summary = latest[0].summary(metric) if latest else MetricSummary(metric.name, judge=metric.judge)
+            minimum = self.gate.minimum_for(metric.name) if self.has_gate else 0.0
+            dues = [due.sentence(self.now) for due in each.dues]
+            reports.append(MetricReport(summary, minimum, each.evidence, self.gate.require, due=dues))
+            if latest and (unjudged := latest[0].count("over_budget")):
+                text = f"{metric.name}: {count(unjudged, 'event')} came after the budget was reached, and got no score."
+                notes.append(Caveat("over_budget", text, metric=metric.name))
+        return decide(reports, notes=notes)
+
     @property
     def problems(self) -> list[str]:
         budget = "Today's budget is reached. Until midnight UTC, events are not judged."
@@ -140,6 +195,8 @@ class Overview:
             **asdict(self.counts),
             "spent_today": self.spent_today,
             "problems": self.problems,
+            **self.verdict.as_dict(),
+            **({} if self.has_gate else {"verdict": None}),
             "metrics": {
                 each.metric.name: {
                     "contract": each.metric.contract,
@@ -163,16 +220,16 @@ def overview(workspace: Workspace, monitor: Monitor, *, by_day: bool = False, no
     store, live = workspace.store, monitor.live
     days, start_of = (1, int) if by_day else (live.window_days, live.window_start)
     tallies = store.events.tallies(monitor.name, start_of(day_of(now)) - (PERIODS_SHOWN - 1) * days)
-    spending, cap = store.monitors.spending(monitor.name, day_of(now)), live.daily_budget
+    spending, cap = store.ledger.balance(monitor.account(now)), live.daily_budget
     metrics = []
     for metric in monitor.metrics:
-        current = standing_of(workspace, metric.contract, monitor.locked, now)
+        current = standing_of(workspace, metric.key, metric.contract, monitor.locked, now)
         drawn = labelled_windows(store, monitor, metric, current.evidence)
         labels = {(each.first_day, metric.contract): each for each in drawn if not by_day}
         periods = [
             Period(first, days, contract, sums, evidence, labels.get((first, contract)))
             for (first, contract), sums in _summed(tallies, metric, start_of).items()
-            for evidence in [current.evidence if contract == metric.contract else None]
+            for evidence in [_evidence_for(current, first + days) if contract == metric.contract else None]
         ]
         saved = store.watches.state(monitor.name, metric.contract, current.calibration)
         watch = Watch.from_stored(saved) if saved else Watch(monitor.name, now)
@@ -197,6 +254,12 @@ def overview(workspace: Workspace, monitor: Monitor, *, by_day: bool = False, no
         metrics,
         store.watches.notices(monitor.name) if live.webhook else (),
     )
+
+
+def _evidence_for(current: Standing, past_day: int) -> Evidence | None:
+    """Once the judge has moved, its known error rates no longer correct a period's pass rate."""
+    moved = any(due.moved == "judge" and due.since < past_day * DAY for due in current.dues)
+    return current.evidence.model_copy(update={"accuracy": None}) if current.evidence and moved else current.evidence
 
 
 def _summed(

@@ -11,7 +11,7 @@ from calibrant.core.plan import Plan
 from calibrant.files import layout
 from calibrant.files.definitions import read_document
 from calibrant.files.lock import read_lock
-from calibrant.workspace.calibration.locking import current_contract, nearest_entry
+from calibrant.workspace.contracts import current_contract, nearest_entry
 from calibrant.workspace.jobs import RunOptions, field_errors, live_columns, plan_job
 from calibrant.workspace.monitoring.monitor import Monitor
 from calibrant.workspace.workspace import Workspace

@@ -56,7 +56,7 @@ class _Batch:
         if self._live.check_all and self._checked:
             alone = tuple(_checks_alone(job.assignments[index]) for index in self._checked)
             self._checks = shift.bench(replace(job, assignments=alone))
-        self._over_budget = self._has_judge and shift.budget is not None and shift.budget.is_reached
+        self._over_budget = self._has_judge and shift.budget.is_reached
         self._held: set[int] = set()
         self._done: list[tuple[Event, dict[int, Result], bool]] = []
         self._finished = 0
@@ -148,7 +148,7 @@ class _Batch:
             contract, result = self._shift.contracts[index], results.get(index)
             counts = in_full or (result is not None and not metric.judge)
             kinds = [("over_budget", "")] if over_budget and not counts else []
-            if result:
+            if result is not None:
                 kinds += _kinds(result, counts=counts, checked=index in self._checked)
                 if counts or _failed_a_check(result):
                     kept.append((replace(result, metric=metric.key, contract=contract), counts))
@@ -173,6 +173,10 @@ def _kinds(result: Result, *, counts: bool, checked: bool) -> Iterator[tuple[str
         yield result.status, ""
         for criterion in result.criteria:
             yield "met" if criterion.met else "unmet", criterion.text
+        for skipped in result.skipped_criteria:
+            yield "lacking" if skipped.cause == "missing_value" else "not_applicable", skipped.text
+        if (result.decided_by or "").startswith("judge"):
+            yield "judged", ""
     if checked:
         yield "checked", ""
         if _failed_a_check(result):

@@ -24,7 +24,7 @@ async def check_sentinels(shift: Shift, index: int, calibration: str, watch: Wat
     place = (monitor.name, monitor.metrics[index].contract, calibration)
     pinned = watches.sentinels(*place)
     bench = shift.bench(replace(shift.job, assignments=(shift.job.assignments[index],), explain="none"), afresh=True)
-    added = _candidates(shift, index, bench, pinned, window)
+    added = await _candidates(shift, index, bench, pinned, window)
     if len(pinned) + len(added) < min(MIN_SENTINELS, monitor.live.sentinels):
         return False
     if pinned:
@@ -39,7 +39,9 @@ async def check_sentinels(shift: Shift, index: int, calibration: str, watch: Wat
     return True
 
 
-def _candidates(shift: Shift, index: int, bench: Bench, pinned: Sequence[Sentinel], window: int) -> list[Sentinel]:
+async def _candidates(
+    shift: Shift, index: int, bench: Bench, pinned: Sequence[Sentinel], window: int
+) -> list[Sentinel]:
     """Rows of the calibration corpus where the store has it, and then live ones."""
     monitor, store = shift.monitor, shift.store
     lacking = monitor.live.sentinels - len(pinned)
@@ -55,7 +57,10 @@ def _candidates(shift: Shift, index: int, bench: Bench, pinned: Sequence[Sentine
         ),
     ]
     taken = {each.key for each in pinned}
-    return [each for each in offered if each.key not in taken and bench.scorers[0].requests(_case(each))][:lacking]
+    scorer, untaken = bench.scorers[0], (each for each in offered if each.key not in taken)
+    return [each for each in untaken if scorer.requests(_case(each)) and await scorer.reaches_judge(_case(each))][
+        :lacking
+    ]
 
 
 async def _scores(bench: Bench, sentinels: Sequence[Sentinel]) -> dict[str, float]:

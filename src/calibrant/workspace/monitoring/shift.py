@@ -10,12 +10,12 @@ from typing import Any
 from calibrant.core.judging import Call
 from calibrant.judges.base import Reply
 from calibrant.runs.bench import Bench
+from calibrant.runs.budget import Budget
 from calibrant.runs.channels import Channels
-from calibrant.runs.job import Job, models_of
+from calibrant.runs.job import Job
 from calibrant.runs.journal import Journal
 from calibrant.runs.session import Session
 from calibrant.runs.shared import share_rate_limits
-from calibrant.workspace.monitoring.budget import DailyBudget
 from calibrant.workspace.monitoring.monitor import Clock, Monitor
 from calibrant.workspace.workspace import Workspace
 
@@ -29,11 +29,11 @@ class _AttentiveJournal(Journal):
     served: set[tuple[str, str]]
 
     async def record(
-        self, key: str, account: str, request: Mapping[str, Any], reply: Reply, cost: float | None, *, readable: bool
+        self, key: str, account: str, request: Mapping[str, Any], reply: Reply, *more: Any, **named: Any
     ) -> Call:
         if reply.served_model:
             self.served.add((account, reply.served_model))
-        return await super().record(key, account, request, reply, cost, readable=readable)
+        return await super().record(key, account, request, reply, *more, **named)
 
 
 class Shift:
@@ -52,11 +52,9 @@ class Shift:
         return Job.thaw(self.monitor.definition["job"], self.workspace.root)
 
     @cached_property
-    def budget(self) -> DailyBudget | None:
-        if (cap := self.monitor.live.daily_budget) is None:
-            return None
-        timeouts = [spec.timeout for each in self.job.assignments for spec in models_of(each.judge)]
-        return DailyBudget(cap, self.store.monitors, self.monitor.name, self.clock, max(timeouts, default=0) + 5)
+    def budget(self) -> Budget:
+        """Spending is counted with no cap too, since one may be set later in the day."""
+        return Budget(self.store.ledger, self.monitor.live.daily_budget, lambda: self.monitor.account(self.clock()))
 
     def bench(self, job: Job, *, afresh: bool = False) -> Bench:
         """It shares the caller's channels, so it is not closed."""
@@ -64,8 +62,6 @@ class Shift:
         journal.served = self._served
         bench = Bench(job, self._channels, Session(journal, budget=self.budget))
         bench.check_ready()
-        if self.workspace.database_url:
-            share_rate_limits(bench, self.store.turns)
         if self.workspace.database_url:
             share_rate_limits(bench, self.store.turns)
         return bench

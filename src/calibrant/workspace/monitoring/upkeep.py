@@ -61,7 +61,9 @@ class _Upkeep:
                 self._review(each)
 
     def _standing(self, metric: WatchedMetric) -> Standing:
-        return standing_of(self._shift.workspace, metric.contract, self._monitor.locked, self._shift.clock())
+        return standing_of(
+            self._shift.workspace, metric.key, metric.contract, self._monitor.locked, self._shift.clock()
+        )
 
     def _load(self, metric: WatchedMetric) -> _Watched:
         standing = self._standing(metric)
@@ -106,7 +108,7 @@ class _Upkeep:
         if shift.clock() < paused.get(each.metric.key, 0):
             return
         try:
-            if shift.budget and shift.budget.is_reached:
+            if shift.budget.is_reached:
                 return
             if not await check_sentinels(shift, index, each.standing.calibration, each.watch):
                 paused[each.metric.key] = shift.clock() + _SENTINEL_RETRY_SECONDS

@@ -11,8 +11,8 @@ from typing import Any
 from calibrant.core.errors import UsageError
 from calibrant.core.hashing import digest
 from calibrant.core.live import Webhook
+from calibrant.core.secrets import Secrets
 from calibrant.runs.addresses import ForbiddenAddressError, guarded_socket
-from calibrant.runs.secrets import Secrets
 from calibrant.store.watches import Notice
 from calibrant.workspace.calibration.dues import timestamp
 from calibrant.workspace.calibration.evidence import Standing
