@@ -1,6 +1,6 @@
 """Seeded simulations of the statistics, on judges whose true quality is known.
 
-    python benchmarks/simulations.py [bands] [correction] [drift] [--trials N]
+    python benchmarks/simulations.py [bands] [baselines] [correction] [drift] [--trials N]
 
 Each simulated judge is equally accurate on rows that people pass and rows that they fail.
 """
@@ -8,10 +8,13 @@ Each simulated judge is equally accurate on rows that people pass and rows that 
 import argparse
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
+from calibrant.core.result import Result
+from calibrant.files.reports.comparison import as_baseline, compare, verdict_of
 from calibrant.stats.calibration import calibrate_judge
 from calibrant.stats.corpus import LabelledRow
 from calibrant.stats.correction import corrected_pass_rate, judge_accuracy
@@ -57,20 +60,57 @@ def failure_heavy_sample(rng: Generator, rows: int, pass_rate: float, accuracy: 
 CORPORA = {"random": random_sample, "stratified": failure_heavy_sample}
 
 
-def share_granted_a_band(kappa: float, rows: int, pass_rate: float, trials: int) -> float:
+def share_granted_a_band(kappa: float, rows: int, pass_rate: float, trials: int, measurements: int = 1) -> float:
+    """In any of that many measurements, each with new errors on the same labelled rows."""
     rng = np.random.default_rng(0)
-    groups = [str(row) for row in range(rows)]
-    granted = 0
-    for _ in range(trials):
-        human, judge, _ = random_sample(rng, rows, pass_rate, accuracy_for(kappa, pass_rate))
+    groups, accuracy = [str(row) for row in range(rows)], accuracy_for(kappa, pass_rate)
+
+    def bands(human: Mask) -> Iterator[bool]:
         labels = human.astype(int).tolist()
         held_out = assign_holdout(groups, labels)
-        corpus = [
-            LabelledRow(float(passed), {"a": label, "b": label}, group, held_out[group], passed=passed)
-            for passed, label, group in zip(judge.tolist(), labels, groups, strict=True)
+        earlier: list[list[dict[str, Any]]] = [[] for _ in groups]
+        for tries in range(1, measurements + 1):
+            judge = (human == (rng.random(rows) < accuracy)).tolist()
+            corpus = [
+                LabelledRow(
+                    float(passed), {"a": label, "b": label}, group, held_out[group], passed=passed, earlier=pool
+                )
+                for passed, label, group, pool in zip(judge, labels, groups, earlier, strict=True)
+            ]
+            figures = calibrate_judge(corpus, BINARY, tries=tries)
+            yield figures.band != "none"
+            earlier = [
+                [*(row.earlier if figures.measurements > 1 else ()), {"score": row.score, "passed": row.passed}]
+                for row in corpus
+            ]
+
+    return sum(any(bands(rng.random(rows) < pass_rate)) for _ in range(trials)) / trials
+
+
+def share_of_regressions(rows: int, metrics: int, per_group: int, trials: int, fall: float = 0.0) -> float:
+    """Two runs of one application under a noisy judge. A group's rows share half of their noise."""
+    rng = np.random.default_rng(0)
+
+    def results(quality: Floats) -> list[Result]:
+        shared = rng.normal(0, 0.1, (metrics, rows // per_group)).repeat(per_group, axis=1)
+        scores = (quality + shared + rng.normal(0, 0.1, quality.shape)).clip(0, 1)
+        return [
+            Result(
+                id=str(row),
+                metric=str(metric),
+                status="pass" if score >= 0.5 else "fail",
+                score=score,
+                group=str(row // per_group),
+            )
+            for metric, column in enumerate(scores.tolist())
+            for row, score in enumerate(column)
         ]
-        granted += calibrate_judge(corpus, BINARY).band != "none"
-    return granted / trials
+
+    def misses_the_gate() -> bool:
+        quality = rng.uniform(0.3, 1, (metrics, rows))
+        return verdict_of(compare(as_baseline(results(quality)), results(quality - fall))).state != "met"
+
+    return sum(misses_the_gate() for _ in range(trials)) / trials
 
 
 def coverage_and_width(
@@ -136,7 +176,18 @@ def print_bands(trials: int) -> None:
     print("Share of trials granted a band")
     for (kappa, pass_rate), rows in product([(0.5, 0.5), (0.5, 0.9), (0.75, 0.5)], [50, 100, 200]):
         share = share_granted_a_band(kappa, rows, pass_rate, trials)
-        print(f"  true kappa {kappa:<4}  pass rate {pass_rate:.0%}  {rows:>3} rows: {share:.1%}")
+        again = share_granted_a_band(kappa, rows, pass_rate, trials // 4, measurements=20)
+        print(
+            f"  true kappa {kappa:<4}  pass rate {pass_rate:.0%}  {rows:>3} rows: {share:.1%}; in 20 goes: {again:.1%}"
+        )
+
+
+def print_baselines(trials: int) -> None:
+    print("Share of comparisons with a baseline that do not meet the gate")
+    for rows, metrics, per_group in product([40, 200], [1, 5], [1, 4]):
+        steady, fallen = (share_of_regressions(rows, metrics, per_group, trials, fall) for fall in (0, 0.1))
+        setting = f"{rows:>3} rows in groups of {per_group}, {metrics} metrics"
+        print(f"  {setting}: no change {steady:.1%}; 0.1 lower {fallen:.1%}")
 
 
 def print_correction(trials: int) -> None:
@@ -169,7 +220,7 @@ def print_drift(trials: int) -> None:
 
 
 def main() -> None:
-    studies = {"bands": print_bands, "correction": print_correction, "drift": print_drift}
+    studies = {"bands": print_bands, "baselines": print_baselines, "correction": print_correction, "drift": print_drift}
     parser = argparse.ArgumentParser(description="Seeded simulations of the statistics.")
     parser.add_argument("studies", nargs="*", metavar="STUDY", help=f"{', '.join(studies)}; default: all")
     parser.add_argument("--trials", type=int, default=1000)

@@ -61,11 +61,11 @@ def test_applied_cuts_are_what_really_runs(study, provider):
     after = study.calibrate("--apply")
     metric = Metric.load("metrics/tone.yaml")
     assert (after["kappa"], after["band"], len(provider.seen)) == (1, "unattended", 120)
-    assert (metric.judge, metric.threshold) == (JUDGE, metric.cuts[2])
+    assert (metric.judge, metric.threshold) == (JUDGE, metric.cuts[1])
     assert project.read("metrics/tone.yaml").startswith("# Keep this comment.\nname: Tone\n")
 
     summary = project.run("run", "tone", "--data", "rows.jsonl", "--json").metric
-    assert (summary["contract"], summary["band"], summary["pass_rate"]) == (after["contract"], "unattended", 0.4)
+    assert (summary["contract"], summary["band"], summary["pass_rate"]) == (after["contract"], "unattended", 0.6)
     project.run("lock")
     assert "holdout_tries: 2" in project.read("calibrant.lock")
 

@@ -180,7 +180,7 @@ def test_labels_per_criterion_survive_edits_gaps_and_adjudication(study):
     project.write("metrics/tone.yaml", {"base": "custom_eval", "evaluation_criteria": ["Warm.", "Plain."]})
     outputs = {"r0": "fully,fully", "r1": "fully,none", "r2": "fully,fully", "r3": "none,none"}
     project.write(
-        "rows.jsonl", [{"id": key, "input": "Hi", "actual_output": f"[[{mark}]]"} for key, mark in outputs.items()]
+        "rows.jsonl", [{"id": key, "input": key, "actual_output": f"[[{mark}]]"} for key, mark in outputs.items()]
     )
     lines = ["r0,a,1,fail", "r0,b,1,pass", "r0,adjudicated,1,pass", "r0,a,2,pass", "r1,a,1,pass", "r1,a,2,fail"]
     project.write(

@@ -112,12 +112,13 @@ def test_no_contract_changes_unannounced(folder):
         "anchors": {"fully": "a"},
         "examples": {"pass": "b", "fail": "c"},
     }
+    two, four = ["input", "actual_output"], ["input", "actual_output", "expected_output", "retrieval_context"]
     metrics = {
-        "g_eval": GEval(criteria="Warm.", anchors={1: "cold"}, examples={"pass": "a", "fail": "b"}),
-        "g_eval binary": GEval(evaluation_steps=["Look."], scale="binary", method="sample"),
-        "verdict": CustomEval(evaluation_criteria=[criterion, {"text": "Polite.", "scale": "binary"}]),
+        "g_eval": GEval(criteria="Warm.", anchors={1: "cold"}, examples={"pass": "a", "fail": "b"}, sees=four),
+        "g_eval binary": GEval(evaluation_steps=["Look."], scale="binary", method="sample", sees=four),
+        "verdict": CustomEval(evaluation_criteria=[criterion, {"text": "Polite.", "scale": "binary"}], sees=two),
         "direct": CustomEval(
-            evaluation_criteria=["Polite."], strategy="direct", n_runs=3, checks=[{"kind": "non_empty"}]
+            evaluation_criteria=["Polite."], strategy="direct", n_runs=3, checks=[{"kind": "non_empty"}], sees=two
         ),
     }
     judges = [

@@ -106,7 +106,7 @@ def test_a_server_that_ignores_logprobs_is_sampled_under_another_contract(run, p
     with_probabilities = run("vllm/model", metric="tone").metric
     provider.sends_logprobs = False
     sampled = run("vllm/model", "--fresh", metric="tone").metric
-    assert (sampled["passed"], sampled["judge_calls"]) == (2, 1 + 3 * 6)
+    assert (sampled["passed"], sampled["judge_calls"]) == (2, 1 + 3 * 5 + 1)
     assert sampled["contract"] != with_probabilities["contract"]
 
 

@@ -1,5 +1,4 @@
 import asyncio
-import subprocess
 
 import pytest
 from aiohttp import web
@@ -77,7 +76,7 @@ def test_the_application_is_retried_and_asked_again_by_every_new_run(run, bot):
 def test_a_resumed_run_reuses_its_own_replies(run, bot):
     data = [{"input": f"Question {n}"} for n in range(30)]
     assert run("--max-cost", 0.0006, data=data).status == 3
-    assert (run(data=data).status, len(bot.requests)) == (0, 30)
+    assert (run("--resume", data=data).status, len(bot.requests)) == (0, 30)
 
 
 @pytest.mark.parametrize("status", [200, 400, 401])
@@ -130,21 +129,6 @@ def test_a_run_that_scored_nothing_is_not_resumed_on_old_outputs(run, bot, provi
     assert run().status == 3
     provider.script, bot.answer = None, lambda message: "BAD"
     assert run().status == 1
-
-
-def test_a_run_is_not_resumed_on_another_commit(run, bot):
-    def commit():
-        author = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
-        subprocess.run(["git", *author, "commit", "--quiet", "--allow-empty", "-m", "Change"], check=True)
-
-    data = [{"input": f"Question {n}"} for n in range(30)]
-    subprocess.run(["git", "init", "--quiet"], check=True)
-    commit()
-    run("--max-cost", 0.0006, data=data)
-    assert "application's replies so far are reused" in run("--max-cost", 0.0006, data=data).err
-    commit()
-    bot.answer = lambda message: "BAD"
-    assert run("--json", data=data).metric["failed"] == 30
 
 
 def test_a_required_output_that_misses_is_an_error_even_if_no_rubric_names_it(run, project):

@@ -49,13 +49,10 @@ def test_the_gate_sets_the_exit_status(run, gate, status):
     )
 
 
-def test_a_run_with_nothing_to_judge_is_incomplete(run):
-    assert (
-        run(
-            metrics=["answer-relevancy", TONE | {"criteria": "Like {{expected_output}}."}], gate={"min_pass_rate": 0}
-        ).status
-        == 3
-    )
+def test_a_run_with_nothing_to_judge_is_incomplete(run, project):
+    project.write("rows.jsonl", rows("[[not_applicable]]"))
+    conditional = {"base": "custom_eval", "evaluation_criteria": [{"text": "It names a date.", "when": "one is due"}]}
+    assert run(metrics=[conditional], gate={"min_pass_rate": 0}).status == 3
 
 
 @pytest.mark.parametrize(
@@ -87,7 +84,7 @@ def test_a_mistake_is_refused_before_anything_is_spent(run, provider, plan, more
 
 def test_an_override_goes_to_the_metrics_that_it_fits(run, provider):
     ran = run("--set", "method=sample", "--set", "n_samples=2", "--limit", 1, "--json", metrics=[TONE, "toxicity"])
-    assert [each["judge_calls"] for each in ran.json["metrics"].values()] == [3, 1]
+    assert [each["judge_calls"] for each in ran.json["metrics"].values()] == [2, 1]
 
 
 def test_the_nearest_choice_of_judge_wins(run):
@@ -161,7 +158,7 @@ def test_slicing_and_opting_in_change_no_request(run, project, provider):
 def test_a_baseline_with_no_row_in_common_is_refused(run, project):
     run("--out", "before.jsonl")
     project.write("rows.jsonl", [{"id": "new", "input": "Hi", "actual_output": "Hello"}])
-    assert "shares no metric and row id" in run("--baseline", "before.jsonl").err
+    assert "shares no row id" in run("--baseline", "before.jsonl").err
 
 
 @pytest.mark.parametrize(

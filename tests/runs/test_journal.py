@@ -80,7 +80,7 @@ def test_a_killed_run_resumes_and_pays_again_only_for_calls_in_flight(project, p
         assert "Traceback" not in process.communicate()[1]
     assert provider.answered < 200
     provider.latency = 0
-    ran = project.run(*RUN, "--concurrency", 4)
+    ran = project.run(*RUN, "--concurrency", 4, "--resume")
     assert (ran.status, ran.metric["passed"], ran.metric["judge_calls"]) == (0, 200, 200)
     assert len(provider.seen) <= 204
     assert len(project.run("runs", "--json").json) == 1

@@ -138,7 +138,7 @@ def test_the_budget_is_a_hard_cap_and_the_run_resumes(project, provider):
     assert 0.001 < stopped.metric["cost"] <= 0.002
     assert stopped.metric["judge_calls"] == len(provider.seen) < 200
     assert len(project.lines("out.jsonl")) == 200
-    finished = project.run(*RUN)
+    finished = project.run(*RUN, "--resume")
     assert (finished.status, finished.json["run"], len(provider.seen)) == (0, stopped.json["run"], 200)
 
 

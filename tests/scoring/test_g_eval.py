@@ -72,12 +72,13 @@ def test_steps_override_criteria_and_examples_reach_the_judge(provider):
     assert all(text in system for text in ("Sorry!", "No.", "Go away.", "Do not reward length"))
 
 
-def test_the_judge_sees_the_reference_and_the_context_but_no_other_column(provider):
-    scored("Hi", expected_output="REFERENCE", retrieval_context=["ONE", "TWO"], tools_called=["TOOL"], email="PRIVATE")
+def test_the_judge_sees_every_standard_field_but_no_other_column(provider):
+    fields = {"expected_output": "REFERENCE", "retrieval_context": ["ONE", "TWO"], "tools_called": ["TOOL"]}
+    score(GEval(criteria="Warm."), {"input": "Q", "actual_output": "Hi", "email": "PRIVATE"} | fields, judge=JUDGE)
     user = provider.seen[0].user
     assert "REFERENCE" in user
     assert "ONE\n\nTWO" in user
-    assert "TOOL" not in user
+    assert "TOOL" in user
     assert "PRIVATE" not in user
 
 
@@ -88,7 +89,7 @@ def test_a_conversation_is_shown_as_turns(provider):
 
 
 def test_draws_that_agree_stop_at_five_and_one_more_request_explains(provider):
-    result = scored("Hi", judge=SAMPLED)
+    result = scored("Hi", judge=SAMPLED, explain="all")
     assert [seen.keys for seen in provider.seen] == [["score"]] * 5 + [["explanation"]]
     assert (result.score, result.reason) == (1, "Because of explanation.")
 
@@ -100,7 +101,7 @@ def test_draws_that_agree_stop_at_five_and_one_more_request_explains(provider):
 def test_draws_go_on_near_the_threshold_or_while_they_disagree(provider, points, settings, drawn):
     draws(provider, *points)
     result = scored("Hi", GEval(criteria="Warm.", **settings), SAMPLED)
-    assert len(provider.seen) == drawn + 1
+    assert len(provider.seen) == drawn
     assert result.score == statistics.mean((point - 1) / 4 for point in points)
 
 
@@ -116,7 +117,7 @@ def test_drawing_in_batches_stops_where_drawing_one_by_one_would(provider, point
 
 def test_method_sample_draws_at_the_sampling_temperature(provider):
     scored("Hi", GEval(criteria="Warm.", method="sample", sampling_temperature=1.5))
-    assert [seen.body["temperature"] for seen in provider.seen] == [1.5] * 5 + [0]
+    assert [seen.body["temperature"] for seen in provider.seen] == [1.5] * 5
     assert not any("logprobs" in seen.body for seen in provider.seen)
 
 

@@ -14,7 +14,9 @@ BINARY, FIVE = Scale.of(0, 1), Scale.of(1, 5)
 
 def rows_of(scores, labels):
     return [
-        LabelledRow(float(score), {"a": int(label), "b": int(label)}, f"g{number}", held_out=number % 5 == 0)
+        LabelledRow(
+            float(np.clip(score, 0, 1)), {"a": int(label), "b": int(label)}, f"g{number}", held_out=number % 5 == 0
+        )
         for number, (score, label) in enumerate(zip(scores, labels, strict=True))
     ]
 
@@ -48,8 +50,9 @@ def test_the_band_follows_the_judges_quality(wrong_every, band):
 )
 def test_any_one_unmet_condition_withholds_the_band(change, errors, reason):
     rows = binary_rows(190)
-    assert calibrate_judge(rows, BINARY, errors=9).band == "unattended"
-    result = calibrate_judge([change(n, row) for n, row in enumerate(rows)], BINARY, errors=errors)
+    unjudged = [replace(row, score=None, labels={"a": 1}) for row in rows]
+    assert calibrate_judge(rows + unjudged[:9], BINARY).band == "unattended"
+    result = calibrate_judge([change(n, row) for n, row in enumerate(rows)] + unjudged[:errors], BINARY)
     assert result.band == "none"
     assert reason in result.why
 

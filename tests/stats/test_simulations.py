@@ -24,6 +24,16 @@ def test_a_weak_judge_is_rarely_granted_a_band_and_a_good_one_usually():
     assert simulations.share_granted_a_band(kappa=0.75, rows=200, pass_rate=0.5, trials=20) >= 0.7
 
 
+def test_measuring_twenty_times_does_not_get_a_weak_judge_a_band():
+    assert simulations.share_granted_a_band(kappa=0.5, rows=60, pass_rate=0.5, trials=10, measurements=20) <= 0.1
+
+
+@pytest.mark.parametrize(("metrics", "per_group"), [(1, 1), (5, 4)])
+def test_a_baseline_comparison_rarely_cries_wolf_and_sees_a_real_fall(metrics, per_group):
+    assert simulations.share_of_regressions(80, metrics, per_group, trials=200) <= 0.07
+    assert simulations.share_of_regressions(80, metrics, per_group, trials=20, fall=0.15) >= 0.9
+
+
 @pytest.mark.parametrize("corpus", ["random", "stratified"])
 @pytest.mark.parametrize("judged", [50, 5000])
 def test_the_corrected_interval_covers_the_truth_and_is_not_padded(corpus, judged):

@@ -10,8 +10,9 @@ from calibrant.stats.stability import SwappedJudge, probe_effect, rubric_travels
         ("claude", 0.85, True),
         ("claude", 0.86, False),
         ("claude", 0.6, False),
-        ("claude", None, False),
-        ("gpt", 0.7, False),
+        ("claude", None, None),
+        ("gpt", 0.7, None),
+        (None, 0.7, None),
     ],
 )
 def test_a_rubric_travels_across_families_above_the_line_and_close_together(family, kappa, travels):

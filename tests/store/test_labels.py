@@ -50,7 +50,7 @@ def test_calibrations(store):
     store.calibrations.add(AWKWARD, "calibration", "second", {"kappa": 0.7}, {AWKWARD: 1})
     store.calibrations.add(AWKWARD, "swap", "rubric", {}, "swap")
     assert store.calibrations.latest("calibration", metric=AWKWARD).contract == "second"
-    assert store.calibrations.latest("calibration", contract="first").evidence == {"why": AWKWARD}
+    assert store.calibrations.latest("calibration", AWKWARD, "first").evidence == {"why": AWKWARD}
     assert store.calibrations.latest("swap", metric="another") is None
     assert store.calibrations.latest_report("calibration", AWKWARD) == {AWKWARD: 1}
-    assert store.calibrations.contracts_tried(AWKWARD) == {"first", "second"}
+    assert {each.contract for each in store.calibrations.history(AWKWARD)} == {"first", "second"}

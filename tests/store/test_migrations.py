@@ -45,3 +45,32 @@ def test_a_released_workspace_opens_whole(folder, release):
     with closing(Workspace(folder.root)) as workspace:
         assert latest_report(workspace, "polite").judges[0].figures.n == 6
     assert folder.run("run", "support", "--locked").status == 0
+
+
+def test_a_released_lock_holds_wherever_the_requests_are_the_same(folder):
+    shutil.copytree(RELEASED[0], folder.root, dirs_exist_ok=True)
+    locked = ("run", "support", "--locked", "--json")
+    contract = folder.run(*locked).metric["contract"]
+    folder.run("lock")
+    assert f"contract: {contract}" in folder.read("calibrant.lock")
+
+    folder.write("rows.jsonl", [row | {"retrieval_context": "New."} for row in folder.lines("rows.jsonl")])
+    refused = folder.run(*locked)
+    assert (refused.status, "`sees: [input, actual_output]`" in refused.err) == (2, True)
+    folder.write("metrics/polite.yaml", folder.read("metrics/polite.yaml") + "sees: [input, actual_output]\n")
+    kept = folder.run(*locked).metric
+    assert (kept["contract"], kept["judge_calls"]) == (contract, 1), "Only the served model is asked for."
+
+
+def test_a_key_that_a_release_stored_is_removed(folder):
+    connector = (
+        '["bot",{"url":"http://u:Zq7xKpw9@bot/?api_key=Zq7xKpw9","headers":{"Authorization":"Bearer Zq7xKpw9"}}]'
+    )
+    (folder.root / ".calibrant").mkdir()
+    with closing(sqlite3.connect(folder.root / ".calibrant/store.db")) as connection:
+        connection.executescript(
+            (RELEASED[0] / "store.sql").read_text().replace('"connector":null', f'"connector":{connector}')
+        )
+    shown = folder.run("show", "--json")
+    assert (shown.json["definition"]["connector"][0], "Zq7xK" in shown.out) == ("bot", False)
+    assert b"Zq7xK" not in (folder.root / ".calibrant/store.db").read_bytes()

@@ -26,7 +26,7 @@ def test_processes_that_create_one_store_at_once_all_succeed(address, tmp_path, 
     for process in processes:
         print(file=process.stdin, flush=True)
     assert [process.communicate()[1] for process in processes] == [""] * 3
-    assert request.getfixturevalue("store").calibrations.contracts_tried("metric") == set("abc")
+    assert {each.contract for each in request.getfixturevalue("store").calibrations.history("metric")} == set("abc")
 
 
 def test_a_store_from_a_newer_release_is_refused_and_left_alone(address, store, folder, monkeypatch):

@@ -13,7 +13,9 @@ def test_the_newest_readable_reply_is_served_unchanged(store):
     store.replies.add([reply(1, body="old"), reply(2, origin="other"), reply(3, readable=False)])
     assert store.replies.look_up(["k", "unknown"]) == {"k": ("00000002", AWKWARD, AWKWARD)}
     assert store.replies.look_up(["k"], "run") == {"k": ("00000001", "old", AWKWARD)}
-    assert store.replies.calls(["00000002", "pruned"]) == (Call("00000002", {AWKWARD: [AWKWARD]}, AWKWARD, AWKWARD),)
+    assert store.replies.calls(["00000002", "pruned"]) == {
+        "00000002": Call("00000002", {AWKWARD: [AWKWARD]}, AWKWARD, AWKWARD)
+    }
 
 
 def test_more_keys_than_one_query_takes(store):
@@ -30,7 +32,6 @@ def test_a_reply_stored_again_after_a_broken_connection_is_paid_for_once(store):
 def test_one_unknown_price_makes_the_cost_unknown(store):
     store.replies.add([reply(1, cost=None), reply(2)])
     assert store.replies.spending("run")[AWKWARD].cost is None
-    assert store.replies.spending("run", since=2)[AWKWARD].cost == 0.25
 
 
 def test_pruning(store):

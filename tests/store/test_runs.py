@@ -1,5 +1,4 @@
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -96,5 +95,5 @@ def test_finding_and_deleting_a_run(store):
         with pytest.raises(UsageError, match="There is no run"):
             store.runs.get(reference)
     store.runs.delete(older.id)
-    assert store.runs.older_than(time.time() + 1) == [newer.id]
+    assert [run_id for run_id, *_ in store.runs.ages()] == [newer.id]
     assert store.runs.find(older, ResultFilter(), limit=1) == []

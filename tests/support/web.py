@@ -5,6 +5,7 @@ import socket
 import threading
 import time
 from contextlib import closing, contextmanager
+from html.parser import HTMLParser
 
 import httpx2
 import uvicorn
@@ -83,6 +84,31 @@ def lenient_judge_labels(count=100):
         row = {"id": f"c{n}", "input": f"Question {n}", "actual_output": f"Reply [[4:{1 - high:.2f},5:{high}]]"}
         records += [row | {"annotator": name, "label": label} for name in ("model-a", "model-b")]
     return records
+
+
+class Controls(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.values, self._open = {}, None
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        given = dict(attributes)
+        if tag in ("textarea", "select"):
+            self._open = given["name"]
+        elif tag == "option" and self._open and ("selected" in given or self._open not in self.values):
+            self.values[self._open] = given["value"]
+        elif tag == "input" and (given.get("type") not in ("checkbox", "radio", "file") or "checked" in given):
+            value = given.get("value", "on")
+            name = given["name"]
+            self.values[name] = [*self.values.get(name, ()), value] if name.endswith("[]") else value
+
+    def handle_data(self, text):
+        if self._open and self.lasttag == "textarea":
+            self.values[self._open] = text.removeprefix("\n").replace("\n", "\r\n")
+
+    def handle_endtag(self, tag):
+        self._open = None if tag in ("textarea", "select") else self._open
 
 
 class Site(httpx2.Client):

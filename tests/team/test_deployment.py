@@ -4,8 +4,9 @@ import io
 import subprocess
 
 import httpx2
+from sqlalchemy import make_url
 
-from support.postgres import free_port
+from support.postgres import free_port, query
 from support.project import rows
 from support.texts import AWKWARD
 
@@ -47,3 +48,21 @@ def test_labels_come_over_from_sqlite_and_survive_a_dump_and_a_restore(project, 
     project.run("labels", "export", "tone", "restored.jsonl")
     assert project.lines("restored.jsonl") == project.lines("sqlite.jsonl")
     assert {(each["held_out"], each["sampling_weight"]) for each in project.lines("restored.jsonl")} == {("yes", 2.5)}
+
+
+def test_a_visitor_is_not_told_where_the_database_is_when_it_is_down(project, postgres, monkeypatch):
+    url = postgres.new_database()
+    monkeypatch.setenv("CALIBRANT_DATABASE_URL", url)
+    monkeypatch.setattr("sys.stdin", io.StringIO("four unrelated words here\n"))
+    project.run("users", "add", "root", "--role", "admin")
+    with project.spawn("serve", "--port", port := free_port()) as server:
+        name, patient = url.rpartition("/")[2], httpx2.HTTPTransport(retries=6)
+        try:
+            with httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, transport=patient) as client:
+                client.get("/healthz")
+                query(postgres.url("postgres"), f"DROP DATABASE {name} WITH (FORCE)")
+                page = client.post("/sign-in", data={"name": "root", "password": "four unrelated words here"})
+        finally:
+            server.kill()
+    assert page.status_code == 503
+    assert [part for part in (name, "postgres", str(make_url(url).port)) if part in page.text] == []

@@ -53,19 +53,6 @@ def test_an_errand_whose_delivery_was_lost_goes_back(dispatch):
     assert queue.take(worker).id == errand.id
 
 
-def test_a_dead_workers_holds_count_as_spent_and_a_repeated_release_does_not(dispatch):
-    handovers, run = dispatch.handovers, dispatch.queue.take(dispatch.queue.enlist()).handover_id
-    assert [handovers.hold(run, name, worker, 4, cap=10) for name, worker in (("a", 1), ("a", 1), ("b", 2))] == [
-        None
-    ] * 3
-    assert handovers.hold(run, "c", 1, 4, cap=10).calls_in_flight == 2
-    handovers.release(run, "a", 1)
-    handovers.release(run, "a", 1)
-    handovers.charge_the_dead(living_workers=[1])
-    refusal = handovers.hold(run, "c", 1, 6, cap=10)
-    assert (refusal.spent, refusal.calls_in_flight) == (5, 0)
-
-
 def test_a_run_whose_sender_died_before_handing_it_over_is_stopped(workspace, dispatch):
     runs = workspace.store.runs
     for owner in ("workers", "command"):

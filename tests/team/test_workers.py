@@ -101,7 +101,7 @@ def test_a_budget_holds_across_workers_and_the_run_resumes(project, pair, provid
     assert 0.8 * cap < capped.metric["cost"] <= cap
     assert capped.metric["judge_calls"] == len(provider.seen)
 
-    resumed = project.run(*RUN, "--queue")
+    resumed = project.run(*RUN, "--queue", "--resume")
     assert (resumed.json["run"], resumed.metric["errors"], len(provider.seen)) == (capped.json["run"], 0, 170)
 
 

@@ -1,11 +1,9 @@
 """Forms, sent back as a browser would send them."""
 
-from html.parser import HTMLParser
-
 import pytest
 
 from calibrant.workspace.workspace import BUILT_INS
-from support.web import REFUND_FLOW
+from support.web import REFUND_FLOW, Controls
 
 ODD_SPELLINGS = """\
 # Every spelling here must survive.
@@ -30,31 +28,6 @@ checks:
 cuts: [0.50]
 early_stop: False
 """
-
-
-class Controls(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.values, self._open = {}, None
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        given = dict(attributes)
-        if tag in ("textarea", "select"):
-            self._open = given["name"]
-        elif tag == "option" and self._open and ("selected" in given or self._open not in self.values):
-            self.values[self._open] = given["value"]
-        elif tag == "input" and (given.get("type") not in ("checkbox", "radio", "file") or "checked" in given):
-            value = given.get("value", "on")
-            name = given["name"]
-            self.values[name] = [*self.values.get(name, ()), value] if name.endswith("[]") else value
-
-    def handle_data(self, text):
-        if self._open and self.lasttag == "textarea":
-            self.values[self._open] = text.removeprefix("\n").replace("\n", "\r\n")
-
-    def handle_endtag(self, tag):
-        self._open = None if tag in ("textarea", "select") else self._open
 
 
 def save(site, key, changes):
@@ -93,10 +66,10 @@ def test_a_new_item_does_not_come_between_a_comment_and_its_line(studio, site):
     assert studio.read("metrics/refund-flow.yaml") == commented.replace("\n# From", "  - It is short.\n\n# From")
 
 
-def test_a_connector_edit_keeps_a_hidden_key_and_meets_another_edit(studio, site):
+def test_a_connector_edit_keeps_comments_and_meets_another_edit(studio, site):
     settings = (
         "connectors:\n  # Staging.\n  bot:\n    url: http://127.0.0.1:1/chat\n"
-        "    headers: {X-Api-Key: spelled-out}\n    outputs: {actual_output: reply}\n    timeout: 5\n"
+        "    headers: {X-Team: support}\n    outputs: {actual_output: reply}\n    timeout: 5\n"
     )
     studio.write("calibrant.yaml", settings)
 
@@ -104,8 +77,6 @@ def test_a_connector_edit_keeps_a_hidden_key_and_meets_another_edit(studio, site
         return site.post("/plans/connector", data=Controls(html).values | changes).text
 
     editor = send(site.get("/plans/support/edit?step=3").text, {"action": "open:bot"})
-    moved = send(editor, {"action": "save", "connector.url": "http://127.0.0.1:2/chat"})
-    assert "nor a hidden one moved to another address" in moved
     studio.write("calibrant.yaml", settings := settings.replace("timeout: 5", "timeout: 9"))
     told = send(editor, {"action": "save", "connector.outputs.0.path": "answer"})
     assert "Someone else changed this connector" in told

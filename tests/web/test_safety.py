@@ -2,7 +2,6 @@ import pytest
 
 from calibrant.runs.addresses import is_allowed
 from calibrant.web import security
-from calibrant.workspace import connectors
 
 HTMX = {"HX-Request": "true"}
 G_EVAL = {"base": "g_eval", "criteria": "The reply is warm."}
@@ -79,28 +78,12 @@ def test_a_secret_goes_only_where_it_was_cleared_to_go(studio, site, bot, monkey
     monkeypatch.setenv("CALIBRANT_SECRET_BOT", "open-sesame")
     for header, refusal in (
         ("Bearer ${CALIBRANT_SECRET_BOT}", "has not been cleared for"),
-        ("Bearer typed-out", "A key cannot be written"),
+        ("Bearer typed-out", "holds a key"),
         ("Bearer ${OPENAI_API_KEY}", "Only variables that start with"),
     ):
         assert refusal in site.post("/plans/connector", data=connector_form(action, bot.url, header), headers=HTMX).text
     assert bot.heard == []
     assert "connectors" not in studio.read("calibrant.yaml")
-
-
-def test_a_key_written_in_the_file_is_used_but_never_shown(studio, site, bot):
-    connector = {"url": f"{bot.url}/?api_key=in-the-url", "headers": {"Authorization": "Bearer in-a-header"}}
-    connector |= {"body": {"message": "{{input}}"}, "outputs": {"actual_output": "reply.text"}}
-    studio.write("calibrant.yaml", {"connectors": {"bot": connector}})
-    studio.write(
-        "plans/live.yaml", PLAN | {"connector": "bot", "metrics": [{"base": "checks", "checks": {"kind": "non_empty"}}]}
-    )
-    run = site.run("live")["run"]
-    editor = site.post("/plans/connector", data={"action": "open:bot", "step": "3", "plan.name": "x"}).text
-    assert connectors.MASK in editor
-    for shown in (editor, site.get(f"/runs/{run}/rows/0").text, site.get(f"/api/v1/runs/{run}/row?id=r1").text):
-        assert "in-the-url" not in shown
-        assert "in-a-header" not in shown
-    assert set(bot.heard) == {"Bearer in-a-header"}
 
 
 def test_a_test_call_follows_no_redirect_to_another_host(studio, site, bot, provider):

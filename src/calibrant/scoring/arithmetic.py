@@ -1,6 +1,6 @@
 """The scoring code's part in a contract: what it makes of fixed answers and fixed rows.
 
-A contract names only the parts whose outcomes differ from their first ones, so it lasts until its own arithmetic changes.
+A contract names only the parts whose outcomes differ from their first ones, so it outlasts changes to the others.
 """
 
 from collections.abc import Callable
@@ -57,7 +57,14 @@ def _verdicts() -> list[float]:
 
 @cache
 def _ratings() -> list[float]:
-    draws = ([], [1.0] * 5, [0.75] * 5, [1.0] * 4 + [0.75], [1.0] * 6 + [0.75] * 2, [0.0, 1.0] * 3)
+    draws: tuple[list[float], ...] = (
+        [],
+        [1.0] * 5,
+        [0.75] * 5,
+        [1.0] * 4 + [0.75],
+        [1.0] * 6 + [0.75] * 2,
+        [0.0, 1.0] * 3,
+    )
     wanted = [draws_wanted(values, threshold, 20) for values in draws for threshold in (0.58, 0.62)]
     return [expected_score({"1": 0.1, "2": 0.15, "3": 0.2, "4": 0.25, "5": 0.3}, point_values("12345")), *wanted]
 

@@ -27,7 +27,8 @@ _COMPARISONS: dict[str, tuple[Callable[[str, str], bool], str]] = {
 _MARKER = regex.compile(r"\d{1,4}|[a-z]{1,2}")
 """A citation so short that ordinary prose may hold it by chance."""
 _PASSAGE_LABEL = regex.compile(
-    r"(?m)^[ \t]*+(?:(?:source|document|doc|passage|reference|ref|chunk|id)[ :#]*+)?[\[(]?(\w{1,4})(?:[\])]|[.:](?!\d)|$)"
+    r"(?m)^[ \t]*+(?:(?:source|document|doc|passage|reference|ref|chunk|id)[ :#]*+)?"
+    r"[\[(]?(\w{1,4})(?:[\])]|[.:](?!\d)|$)"
 )
 _ID_KEY = regex.compile(r"(?i)(?:\w+_)?(?:id|index|number|ref)")
 

@@ -92,11 +92,12 @@ class Change:
             return f"No change on {self.paired:,} paired rows."
         direction = "a regression" if self.regressed else "an improvement"
         judged = f"{direction}, more than noise" if self.regressed or self.improved else "within noise"
-        parts = [f"{self.worse} worse and {self.better} better of {self.paired:,} paired rows (p = {self.p_value:.2g})"]
+        counts = f"{self.worse} worse and {self.better} better of {self.paired:,} paired rows"
+        tests = f"flips: p = {self.p_value:.2g}"
         if moved:
             span = "{:+.3f} to {:+.3f}, ".format(*self.difference.interval) if self.difference.interval else ""
-            parts.append(f"mean score {moved:+.3f} ({span}p = {self.score_p_value:.2g})")
-        return f"{'; '.join(parts)}: {judged}."
+            tests += f"; mean score {moved:+.3f}: {span}p = {self.score_p_value:.2g}"
+        return f"{counts}: {judged} ({tests})."
 
     @property
     def requirement(self) -> Requirement:
@@ -164,10 +165,10 @@ class _Pairing:
         change.improved = not change.regressed and any(real)
         if not change.regressed:
             rows = self._rows if is_a_part else max(self._rows, before)
-            change.obstacle = self._obstacle(rows, fell=min(directions) < 0)
+            change.obstacle = self._obstacle(rows)
         return change
 
-    def _obstacle(self, rows: int, *, fell: bool) -> str:
+    def _obstacle(self, rows: int) -> str:
         paired = self.change.paired
         if self.earlier is None:
             return "the baseline lacks this metric"
@@ -175,8 +176,9 @@ class _Pairing:
             return f"only {paired:,} of {rows:,} rows are in both runs and have a score in the baseline"
         if self._lost:
             return f"{self._lost:,} of {paired:,} paired rows could not be judged this time"
-        if fell and len(self.flips) < FEWEST_GROUPS:
-            return f"it fell, and {len(self.flips)} independent rows are too few to tell that from noise"
+        fell = sum(flips < 0 or self.scores.get(unit, 0) <= -_SMALLEST_CHANGE for unit, flips in self.flips.items())
+        if len(self.flips) < min(2 * fell, FEWEST_GROUPS):
+            return f"{fell} of {len(self.flips)} independent rows fell, which are too few to tell that from noise"
         return ""
 
 

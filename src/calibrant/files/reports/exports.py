@@ -125,10 +125,8 @@ def _markdown(run: Exportable, path: Path) -> None:
     report = run.report
     lines = [f"## {text(report.run.name)}: {report.verdict.headline.lower()}", ""]
     lines += [f"- {text(caveat.text, None)}" for caveat in report.verdict.caveats]
-    lines += [
-        "",
-        "| Metric | Pass rate (95% interval) | Corrected | Minimum | Passed | Failed | Errors | Skipped | Band | Cost |",
-    ]
+    counts = "Passed | Failed | Errors | Skipped"
+    lines += ["", f"| Metric | Pass rate (95% interval) | Corrected | Minimum | {counts} | Band | Cost |"]
     lines.append("| --- |" + " --- |" * 9)
     for metric in report.metrics:
         summary = metric.summary

@@ -82,12 +82,17 @@ def get_monitor(
 
 @router.get("/api/v1/monitors/{name}/events/{event_id:path}", dependencies=_EDIT)
 def get_event(request: Request, workspace: CurrentWorkspace, name: str, event_id: str) -> Response:
-    titles = {metric.key: metric.name for metric in defined(request, name).metrics}
+    monitor = defined(request, name)
+    titles = {metric.key: metric.name for metric in monitor.metrics}
     found = workspace.store.events.latest(name, None, key=event_key(event_id))
     if not found:
         raise HTTPException(404, f"'{event_id}' has no result: it is unknown, still waiting, or was not sampled.")
     event = found[0][0]
-    results = [result.as_dict() | {"metric": titles.get(result.metric, result.metric)} for _, result in found]
+    presets = {each["preset"]: each["preset"] for each in monitor.definition["job"]["metrics"]}
+    results = [
+        result.as_dict() | {"metric": titles.get(result.metric, result.metric), "preset": presets.get(result.metric)}
+        for _, result in found
+    ]
     about = {"id": event.case.id, "received_at": timestamp(event.received_at), "fields": event.case.fields}
     return _json(about | {"results": results})
 

@@ -64,7 +64,8 @@ def replies_since(workspace: Workspace, metric: str, contract: str) -> float:
     for each in {contract, *(entry.contract for entry in locked), *(record.contract for record in history)}:
         standing = standing_of(workspace, metric, each, locked, now)
         causes = ("served_model", "sentinels", *(("traffic", "agreement", "quarter") if each == contract else ()))
-        moments += [due.since for due in standing.dues if due.cause in causes]
+        measured = standing.evidence.moment if standing.evidence else 0.0
+        moments += [max(due.since, measured) for due in standing.dues if due.cause in causes]
         lapsed = standing.evidence.lapsed if standing.evidence and each == contract else None
         if lapsed and lapsed.startswith(_OVERDUE) and not standing.dues:
             moments.append(now)  # Only the lock tells of it, and not since when.
