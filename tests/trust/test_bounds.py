@@ -171,10 +171,11 @@ def test_a_check_may_be_async(folder):
     assert [each.status for each in results] == ["pass", "fail"]
 
 
-def test_a_plan_may_name_a_field_that_only_the_function_returns(project, provider):
+@pytest.mark.parametrize("opted_in", [[], ["policy"]])
+def test_a_plan_may_name_a_field_that_only_the_function_returns(project, provider, opted_in):
     project.write("rows.jsonl", [{"input": "Q"}])
     metric = POLITE | {"evaluation_criteria": ["It follows {{policy}}."]}
-    project.write("plans/p.yaml", {"data": "rows.jsonl", "metrics": [metric], "extra_fields": ["policy"]})
+    project.write("plans/p.yaml", {"data": "rows.jsonl", "metrics": [metric], "extra_fields": opted_in})
     assert evaluate("p", app=lambda row: {"actual_output": "A", "policy": "THE RULE"}).passed
     assert "THE RULE" in provider.seen[0].user
 
