@@ -39,7 +39,7 @@ METRICS = {
 
 
 @dataclass(frozen=True)
-class Bench:
+class Runner:
     judge: LoopbackJudge
     environments: Path
 
@@ -71,24 +71,24 @@ class Bench:
         return measured
 
 
-def requests(bench: Bench, rows: int = 100) -> Iterator[str]:
+def requests(runner: Runner, rows: int = 100) -> Iterator[str]:
     for name in ("calibrant", "deepeval", "eval-ai-library"):
-        bench.judge.behave()
-        bench.tool(name, "g_eval", rows)
-        counts = bench.judge.behave()
+        runner.judge.behave()
+        runner.tool(name, "g_eval", rows)
+        counts = runner.judge.behave()
         yield (
             f"{name}: {counts['requests'] / rows:.2f} requests and {counts['prompt_characters'] / rows:,.0f} prompt "
             f"characters a row, and {counts['schema_characters'] / rows:,.0f} of reply schema"
         )
 
 
-def sampling(bench: Bench, rows: int = 300) -> Iterator[str]:
+def sampling(runner: Runner, rows: int = 300) -> Iterator[str]:
     def sampled(agreement: float, *options: str) -> tuple[float, list[dict[str, Any]]]:
-        bench.judge.behave(logprobs=False, agreement=agreement)
+        runner.judge.behave(logprobs=False, agreement=agreement)
         with scratch() as folder:
-            bench.ours("g_eval", rows, "--out", folder / "out.jsonl", *options)
+            runner.ours("g_eval", rows, "--out", folder / "out.jsonl", *options)
             results = [json.loads(line) for line in (folder / "out.jsonl").read_text().splitlines()]
-        return bench.judge.behave()["requests"] / rows, results
+        return runner.judge.behave()["requests"] / rows, results
 
     for agreement in (0.95, 0.9, 0.7):
         (early, stopped), (full, drawn) = sampled(agreement), sampled(agreement, "--set", "early_stop=false")
@@ -100,8 +100,8 @@ def sampling(bench: Bench, rows: int = 300) -> Iterator[str]:
         )
 
 
-def waiting(bench: Bench, rows: int = 1000) -> Iterator[str]:
-    bench.judge.behave(latency=0.2)
+def waiting(runner: Runner, rows: int = 1000) -> Iterator[str]:
+    runner.judge.behave(latency=0.2)
     for name, kind in (
         ("calibrant", "custom_eval"),
         ("calibrant", "g_eval"),
@@ -109,50 +109,50 @@ def waiting(bench: Bench, rows: int = 1000) -> Iterator[str]:
         ("pydantic-evals", ""),
         ("deepeval", "g_eval"),
     ):
-        measured = bench.tool(name, kind, rows)
+        measured = runner.tool(name, kind, rows)
         yield f"{name} {kind}: {measured.seconds:.1f} s, {measured.megabytes:.0f} MB"
     # It scores one row after another, so a tenth of the rows says as much.
-    seconds = bench.tool("eval-ai-library", "custom_eval", rows // 10).seconds
+    seconds = runner.tool("eval-ai-library", "custom_eval", rows // 10).seconds
     yield f"eval-ai-library custom_eval: {seconds:.1f} s for {rows // 10} rows"
 
 
-def rate_limit(bench: Bench, rows: int = 2000) -> Iterator[str]:
-    bench.judge.behave(latency=0.2, per_second=50)
-    seconds = bench.ours("custom_eval", rows).seconds
-    counts = bench.judge.behave()
+def rate_limit(runner: Runner, rows: int = 2000) -> Iterator[str]:
+    runner.judge.behave(latency=0.2, per_second=50)
+    seconds = runner.ours("custom_eval", rows).seconds
+    counts = runner.judge.behave()
     refused = counts["refused"] / (counts["refused"] + counts["requests"])
     yield f"{rows / seconds / 50:.0%} of the allowed rate over the whole process; {refused:.1%} of requests refused"
 
 
-def cpu(bench: Bench, few: int = 200, many: int = 3200) -> Iterator[str]:
+def cpu(runner: Runner, few: int = 200, many: int = 3200) -> Iterator[str]:
     """The difference between two sizes leaves start-up out."""
-    bench.judge.behave(latency=0.02)
+    runner.judge.behave(latency=0.02)
     for name in ("calibrant", "autoevals", "eval-ai-library"):
-        small, large = (bench.tool(name, "custom_eval", rows, 64).cpu_seconds for rows in (few, many))
+        small, large = (runner.tool(name, "custom_eval", rows, 64).cpu_seconds for rows in (few, many))
         yield f"{name}: {1000 * (large - small) / (many - few):.2f} ms a row"
 
 
-def throughput(bench: Bench) -> Iterator[str]:
-    bench.judge.behave()
+def throughput(runner: Runner) -> Iterator[str]:
+    runner.judge.behave()
     for title, kind, rows, runs in (("cached re-run", "custom_eval", 30_000, 2), ("checks only", "checks", 100_000, 1)):
-        yield f"{title}: {rows / bench.ours(kind, rows, runs=runs).seconds:,.0f} rows a second at {rows:,} rows"
+        yield f"{title}: {rows / runner.ours(kind, rows, runs=runs).seconds:,.0f} rows a second at {rows:,} rows"
 
 
-def memory(bench: Bench) -> Iterator[str]:
-    bench.judge.behave()
+def memory(runner: Runner) -> Iterator[str]:
+    runner.judge.behave()
     for rows in (10_000, 100_000):
-        measured = bench.ours("custom_eval", rows)
+        measured = runner.ours("custom_eval", rows)
         yield f"{rows:,} judged rows: {measured.megabytes:.0f} MB, {measured.seconds:.0f} s"
 
 
-def start_up(bench: Bench, repeats: int = 9) -> Iterator[str]:
+def start_up(runner: Runner, repeats: int = 9) -> Iterator[str]:
     with scratch() as folder:
         helping = statistics.median(measure([CALIBRANT, "--help"], folder).seconds for _ in range(repeats))
-    checking = statistics.median(bench.ours("checks", 1).seconds for _ in range(repeats))
+    checking = statistics.median(runner.ours("checks", 1).seconds for _ in range(repeats))
     yield f"--help: {helping:.2f} s; one row of checks, in a new store: {checking:.2f} s"
 
 
-CASES: dict[str, Callable[[Bench], Iterator[str]]] = {
+CASES: dict[str, Callable[[Runner], Iterator[str]]] = {
     case.__name__: case for case in (requests, sampling, waiting, rate_limit, cpu, throughput, memory, start_up)
 }
 
@@ -164,7 +164,7 @@ def main() -> None:
     options = parser.parse_args()
     with loopback_judge() as judge:
         for case in options.cases:
-            for line in CASES[case](Bench(judge, options.environments.resolve())):
+            for line in CASES[case](Runner(judge, options.environments.resolve())):
                 print(f"{case}: {line}", flush=True)
 
 

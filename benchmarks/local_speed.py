@@ -19,12 +19,13 @@ import torch
 import transformers
 
 from calibrant.core.case import REQUIRED_FIELDS, as_text
-from calibrant.core.judging import Inquiry, Option, Question
-from calibrant.judges.base import Request
-from calibrant.judges.local import LocalModel
-from calibrant.judges.local.chat import Chat
-from calibrant.judges.local.network import choose_hardware
-from calibrant.judges.local.source import locate
+from calibrant.core.judge_spec import ModelSpec
+from calibrant.core.judging import JudgeRequest, Option, Question
+from calibrant.models.base import Request
+from calibrant.models.local import LocalModel
+from calibrant.models.local.chat import Chat
+from calibrant.models.local.network import choose_hardware
+from calibrant.models.local.source import locate
 
 VERDICTS = tuple(map(Option, ("none", "minor", "partial", "mostly", "fully")))
 QUESTIONS = tuple(
@@ -87,19 +88,22 @@ def read_rows(path: Path | None, limit: int) -> list[dict[str, str]]:
 
 
 async def compare(reference: str | None, rows: list[dict[str, str]]) -> dict[str, object]:
-    model, plain = LocalModel(reference), PlainPasses(locate(reference).fetch())
-    warm_up = model.request(Inquiry(QUESTIONS, {"input": "Hello", "actual_output": "Hello"}))
+    model, plain = (
+        LocalModel(ModelSpec(model=f"local/{reference}" if reference else "local")),
+        PlainPasses(locate(reference).fetch()),
+    )
+    warm_up = model.request(JudgeRequest(QUESTIONS, {"input": "Hello", "actual_output": "Hello"}))
     await model.send(warm_up)
     plain.reply(warm_up)
     our_seconds = plain_seconds = 0.0
     same = 0
     for row in rows:
-        inquiry = Inquiry(QUESTIONS, row)
-        request = model.request(inquiry)
+        query = JudgeRequest(QUESTIONS, row)
+        request = model.request(query)
         started = time.perf_counter()
-        ours = model.read(inquiry, (await model.send(request)).body)
+        ours = model.read(query, (await model.send(request)).body)
         halfway = time.perf_counter()
-        theirs = model.read(inquiry, plain.reply(request))
+        theirs = model.read(query, plain.reply(request))
         our_seconds += halfway - started
         plain_seconds += time.perf_counter() - halfway
         same += sum(a.choice == b.choice for a, b in zip(ours, theirs, strict=True))

@@ -23,8 +23,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import httpx2
 
 from calibrant.core.summary import MetricSummary
+from calibrant.project.workspace import Workspace
 from calibrant.store.runs import ScoredRow
-from calibrant.workspace.workspace import Workspace
 from support.project import Project
 from support.provider import Provider
 from support.web import PLAN, Site, lenient_judge_labels, support_rows, until, write_studio

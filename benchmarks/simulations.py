@@ -14,7 +14,7 @@ import numpy as np
 from numpy.random import Generator
 
 from calibrant.core.result import Result
-from calibrant.files.reports.comparison import as_baseline, compare, verdict_of
+from calibrant.runs.comparison import as_baseline, compare, verdict_of
 from calibrant.stats.calibration import calibrate_judge
 from calibrant.stats.corpus import LabelledRow
 from calibrant.stats.correction import corrected_pass_rate, judge_accuracy

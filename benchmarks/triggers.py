@@ -1,4 +1,4 @@
-"""Seeded quarters of 13 weekly windows, shown to the monitors' own `Watch` under an injected clock.
+"""Seeded quarters of 13 weekly windows, shown to the monitors' own `DriftState` under an injected clock.
 
     python benchmarks/triggers.py [--trials N]
 
@@ -16,18 +16,19 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.random import Generator
 
-from calibrant.core.live import DAY, Live
+from calibrant.core.days import DAY
 from calibrant.core.lock import Evidence
-from calibrant.stats.resampling import Mask
-from calibrant.stats.rolling import agreement_baseline
-from calibrant.workspace.calibration.dues import by_the_calendar, date_of
-from calibrant.workspace.monitoring.triggers import (
+from calibrant.monitoring.triggers import (
     SENTINEL_DRAWS,
     TRAFFIC_ROWS,
+    DriftState,
     LabelledWindow,
-    Watch,
     pick_for_labelling,
 )
+from calibrant.project.alerts import by_the_calendar, date_of
+from calibrant.project.live import Live
+from calibrant.stats.resampling import Mask
+from calibrant.stats.rolling import agreement_baseline
 
 model = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("simulations.py"))))
 
@@ -81,7 +82,7 @@ def labelled_window(first_day: int, human: Mask, judge: Mask) -> LabelledWindow:
 def quarter(rng: Generator, corpus_rate: float, live_rate: float, later: World, windows: int) -> dict[str, int]:
     """For each cause that fired, the number of the window at whose end it did."""
     evidence = calibrated(rng, corpus_rate)
-    watch, labelled, fired = Watch("simulated", FIRST_DAY * DAY), [], {}
+    watch, labelled, fired = DriftState("simulated", FIRST_DAY * DAY), [], {}
     true_scores = rng.random(LIVE.sentinels)
 
     def sentinel_scores(draws: int, shift: float) -> dict[str, list[float]]:

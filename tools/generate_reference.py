@@ -11,13 +11,14 @@ import typer
 
 import calibrant
 from calibrant.cli import app
-from calibrant.files.definitions import KINDS, json_schema
+from calibrant.files.definitions import json_schema
+from calibrant.project.plan import DEFINITIONS
 
 ROOT = Path(__file__).resolve().parents[1]
 
 
 def generated() -> dict[str, str]:
-    schemas = {kind: json_schema(definition) for kind, definition in KINDS.items()}
+    schemas = {kind: json_schema(definition) for kind, definition in DEFINITIONS.items()}
     lines = ["# Reference", "", "Generated from the program by `make docs`.", "", "## Commands"]
     lines += [*_commands(typer.main.get_command(app), "calibrant"), "", "## Keys of the definition files"]
     sections = {name: part for schema in schemas.values() for name, part in schema["$defs"].items()}

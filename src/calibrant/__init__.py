@@ -9,8 +9,11 @@ if TYPE_CHECKING:
     from calibrant.api.scoring import aassert_passes, ascore, assert_passes, score
     from calibrant.core.case import Case
     from calibrant.core.errors import CalibrantError
-    from calibrant.core.metric import Checks, CustomEval, GEval, Metric
     from calibrant.core.result import Result
+    from calibrant.metrics.checks_only import Checks
+    from calibrant.metrics.custom_eval import CustomEval
+    from calibrant.metrics.g_eval import GEval
+    from calibrant.metrics.metric import Metric
 
 __all__ = [
     "CalibrantError",
@@ -37,7 +40,10 @@ _HOMES = {
     "api.scoring": ("aassert_passes", "ascore", "assert_passes", "score"),
     "core.case": ("Case",),
     "core.errors": ("CalibrantError",),
-    "core.metric": ("Checks", "CustomEval", "GEval", "Metric"),
+    "metrics.checks_only": ("Checks",),
+    "metrics.custom_eval": ("CustomEval",),
+    "metrics.g_eval": ("GEval",),
+    "metrics.metric": ("Metric",),
     "core.result": ("Result",),
 }
 

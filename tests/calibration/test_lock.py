@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from calibrant import CustomEval, GEval
-from calibrant.workspace.contracts import current_contract
-from calibrant.workspace.workspace import Workspace
+from calibrant.project.workspace import Workspace
+from calibrant.runs.contracts import current_contract
 from support.provider import refused
 
 RUN = ("run", "p", "--locked", "--json")
@@ -130,7 +130,7 @@ def test_no_contract_changes_unannounced(folder):
     ]
     workspace = Workspace(folder.root)
     contracts = {
-        f"{name} on {judge}": current_contract(workspace, workspace.assign(metric, chosen=judge)).id
+        f"{name} on {judge}": current_contract(workspace, workspace.bind(metric, chosen=judge)).id
         for name, metric in metrics.items()
         for judge in judges
     }

@@ -1,6 +1,6 @@
-"""Short ways to write questions and inquiries."""
+"""Short ways to write questions and queries."""
 
-from calibrant.core.judging import NOT_APPLICABLE, Inquiry, Option, Question
+from calibrant.core.judging import NOT_APPLICABLE, JudgeRequest, Option, Question
 
 VERDICTS = ("none", "minor", "partial", "mostly", "fully")
 
@@ -16,6 +16,6 @@ def rating(lowest=1, highest=5, text="The response is helpful.", anchors=None):
     return Question("rating", text, options)
 
 
-def inquiry(*questions, output="It went out today.", fields=None, **settings):
+def query(*questions, output="It went out today.", fields=None, **settings):
     evidence = {"input": "Where is my refund?", "actual_output": output, **(fields or {})}
-    return Inquiry(questions, evidence, **settings)
+    return JudgeRequest(questions, evidence, **settings)

@@ -10,8 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from calibrant.core.errors import RowError, UsageError
-from calibrant.judges.local import LocalModel
-from local_judge.questions import criterion, inquiry, rating
+from calibrant.core.judge_spec import ModelSpec
+from calibrant.models.local import LocalModel
+from local_judge.questions import criterion, query, rating
 
 
 async def ask(model, asked):
@@ -23,7 +24,7 @@ def exact_engine(small_folder):
     """In float32, where sharing a prefix must change next to nothing."""
     import torch
 
-    from calibrant.judges.local import engine, network
+    from calibrant.models.local import engine, network
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(network, "choose_hardware", lambda: ("cpu", torch.float32))
@@ -40,7 +41,7 @@ def plain_probability(engine, tokens, reply):
 
 async def test_each_question_is_answered_on_its_own_scale(small_model, capfd):
     questions = (rating(0, 1), rating(0, 10), criterion(when="it is late"), criterion(anchors={"minor": "curt"}))
-    asked = inquiry(*questions)
+    asked = query(*questions)
     request = small_model.request(asked)
     reply = await small_model.send(request)
     for question, answer in zip(questions, small_model.read(asked, reply.body), strict=True):
@@ -53,10 +54,10 @@ async def test_each_question_is_answered_on_its_own_scale(small_model, capfd):
 
 
 def test_shared_and_remembered_prefixes_give_what_plain_passes_give(small_model, exact_engine, monkeypatch):
-    monkeypatch.setattr("calibrant.judges.local.tree._TOKENS_PER_PASS", 50)
+    monkeypatch.setattr("calibrant.models.local.tree._TOKENS_PER_PASS", 50)
     chat = exact_engine.chat
     for output in ("It went out today.", "It went missing."):
-        request = small_model.request(inquiry(criterion(), criterion("It gives a date."), output=output))
+        request = small_model.request(query(criterion(), criterion("It gives a date."), output=output))
         for question, shares in zip(request["asks"], exact_engine.run(request)[0], strict=True):
             prompt = chat.prompt(request["system"], request["context"] + question["text"])
             yes, no = (plain_probability(exact_engine, prompt, chat.encode(word)) for word in ("Yes", "No"))
@@ -64,7 +65,7 @@ def test_shared_and_remembered_prefixes_give_what_plain_passes_give(small_model,
 
 
 def test_the_first_digit_of_ten_is_not_counted_as_a_one(small_model, exact_engine):
-    request = small_model.request(inquiry(rating(0, 10)))
+    request = small_model.request(query(rating(0, 10)))
     (question,), chat = request["asks"], exact_engine.chat
     prompt = chat.prompt(request["system"], request["context"] + question["text"]) + chat.encode(question["start"])
     assert len(chat.encode("10")) == 2
@@ -77,14 +78,14 @@ def test_the_rubric_is_not_computed_again_for_the_next_row(small_model, exact_en
     computed = []
     hook = exact_engine.network.register_forward_pre_hook(lambda _, args: computed.append(args[0].shape[1]))
     for output in ("Soon.", "Never."):
-        exact_engine.run(small_model.request(inquiry(rating(text="Be kind. " * 30), output=output)))
+        exact_engine.run(small_model.request(query(rating(text="Be kind. " * 30), output=output)))
     hook.remove()
     assert computed[0] - computed[1] > 90
 
 
 def test_explanations_written_together_match_those_written_alone(small_model, exact_engine):
     def explain(*questions):
-        asked = inquiry(*questions, wants="explanations", given=("none",) * len(questions))
+        asked = query(*questions, wants="explanations", given=("none",) * len(questions))
         return exact_engine.run(small_model.request(asked) | {"max_tokens": 12})[0]
 
     polite, dated = criterion(), criterion("It gives a date.")
@@ -94,7 +95,7 @@ def test_explanations_written_together_match_those_written_alone(small_model, ex
 
 
 async def test_an_explanation_keeps_the_given_choice(small_model):
-    (answer,) = await ask(small_model, inquiry(criterion(), wants="explanations", given=("minor",)))
+    (answer,) = await ask(small_model, query(criterion(), wants="explanations", given=("minor",)))
     assert answer.choice == "minor"
     assert len(answer.explanation.split()) > 3
 
@@ -106,7 +107,7 @@ def test_control_tokens_in_a_row_are_plain_text(exact_engine):
 
 
 def test_a_template_sees_no_clock_and_no_thinking_and_needs_no_system_role(small_folder, tmp_path):
-    from calibrant.judges.local.chat import Chat
+    from calibrant.models.local.chat import Chat
 
     for name in ("config.json", "tokenizer.json", "tokenizer_config.json"):
         shutil.copy(small_folder / name, tmp_path)
@@ -120,15 +121,15 @@ def test_a_template_sees_no_clock_and_no_thinking_and_needs_no_system_role(small
 
 async def test_a_prompt_that_does_not_fit_is_refused(small_model):
     with pytest.raises(RowError, match="holds 8,192") as refusal:
-        await ask(small_model, inquiry(rating(), output="word " * 9000))
+        await ask(small_model, query(rating(), output="word " * 9000))
     assert refusal.value.code == "prompt_too_long"
 
 
 async def test_a_cancelled_request_stops_the_model(small_model):
-    short = inquiry(rating())
+    short = query(rating())
     (before,) = await ask(small_model, short)
     with pytest.raises(TimeoutError):
-        await asyncio.wait_for(ask(small_model, inquiry(*[criterion(f"{n} " * 3000) for n in range(9)])), 0.3)
+        await asyncio.wait_for(ask(small_model, query(*[criterion(f"{n} " * 3000) for n in range(9)])), 0.3)
     started = time.monotonic()
     (after,) = await ask(small_model, short)
     assert time.monotonic() - started < 15
@@ -146,9 +147,9 @@ async def test_a_folder_with_broken_weights_says_so(small_folder, tmp_path):
     for name in ("config.json", "tokenizer.json"):
         shutil.copy(small_folder / name, tmp_path)
     (tmp_path / "model.safetensors").write_bytes((2).to_bytes(8, "little") + b"{}")
-    model = LocalModel(str(tmp_path))
+    model = LocalModel(ModelSpec(model=f"local/{tmp_path}"))
     with pytest.raises(UsageError, match="cannot be the local judge: its weights lack"):
-        await ask(model, inquiry(rating()))
+        await ask(model, query(rating()))
     await model.close()
 
 
@@ -163,5 +164,5 @@ async def test_the_size_is_said_before_the_download_starts(small_model, monkeypa
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: [weights])
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     with caplog.at_level(logging.WARNING), pytest.raises(UsageError, match="No space left"):
-        await ask(LocalModel(f"owner/model@{'a' * 40}"), inquiry(rating()))
+        await ask(LocalModel(ModelSpec(model=f"local/owner/model@{'a' * 40}")), query(rating()))
     assert "owner/model (6.2 GB)" in said_before[0]

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from calibrant.core.days import DAY
 from calibrant.core.labels import Label
-from calibrant.core.live import DAY
-from calibrant.workspace.monitoring.redaction import Redactor
+from calibrant.monitoring.redaction import PersonalDataRedactor
 from support.monitors import WEEK, events
 
 PERSONAL = {
@@ -21,7 +21,7 @@ PERSONAL = {
     "202.555.0142": "phone",
     "020 7946 0958": "phone",
 }
-redactor = Redactor(["all"])
+redactor = PersonalDataRedactor(["all"])
 
 
 @given(st.lists(st.tuples(st.sampled_from(sorted(PERSONAL)), st.sampled_from([", ", " or ", ".\n", "。", '": "']))))
@@ -43,7 +43,7 @@ def test_data_inside_json_text_goes_too():
 
 @given(st.integers(0, 999), st.integers(0, 999))
 def test_a_card_goes_whole_from_among_other_digits(before, after):
-    left = Redactor(["card"]).text(f"{before} 4111 1111 1111 1111 {after}")
+    left = PersonalDataRedactor(["card"]).text(f"{before} 4111 1111 1111 1111 {after}")
     assert left.removeprefix(f"{before} ").removesuffix(f" {after}") == "[card]"
 
 

@@ -4,13 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from calibrant.core.days import DAY
 from calibrant.core.errors import UsageError
-from calibrant.core.live import DAY
-from calibrant.workspace.monitoring.ingest import BacklogFullError, ingest
-from calibrant.workspace.monitoring.registry import register_monitors, stored_monitors
-from calibrant.workspace.monitoring.work import work_on_monitors
-from calibrant.workspace.workspace import Workspace
-from support.monitors import POLITE, events, wait_until
+from calibrant.monitoring.ingest import BacklogFullError, ingest
+from calibrant.monitoring.registry import register_monitors, stored_monitors
+from calibrant.project.workspace import Workspace
+from support.monitors import POLITE, events, wait_until, work_on_monitors
 from support.project import JUDGE, rows
 from support.provider import Fails
 
@@ -116,7 +115,7 @@ def work_together(watched, workers=3):
 
 
 def test_workers_together_score_each_event_once(anywhere, provider, monkeypatch):
-    monkeypatch.setattr("calibrant.workspace.monitoring.scoring._LARGEST_BATCH", 10)
+    monkeypatch.setattr("calibrant.monitoring.scoring._LARGEST_BATCH", 10)
     anywhere.define().send(events(90))
     shutil.rmtree(anywhere.project.root / "metrics")
     figures = work_together(anywhere)
@@ -124,7 +123,7 @@ def test_workers_together_score_each_event_once(anywhere, provider, monkeypatch)
 
 
 def test_the_daily_budget_holds_across_workers_and_starts_afresh_each_day(anywhere, provider, monkeypatch):
-    monkeypatch.setattr("calibrant.workspace.monitoring.scoring._LARGEST_BATCH", 10)
+    monkeypatch.setattr("calibrant.monitoring.scoring._LARGEST_BATCH", 10)
     judge = {"model": JUDGE, "price": {"input": 100, "output": 0}}
     anywhere.define(plan={"judge": judge}, daily_budget=0.6).send(events(90))
     figures = work_together(anywhere)
@@ -154,7 +153,7 @@ def test_a_dead_workers_events_are_picked_up_within_30_seconds(anywhere):
 
 
 def test_a_lease_is_renewed_while_the_judge_is_slow(watched, provider, monkeypatch):
-    monkeypatch.setattr("calibrant.workspace.monitoring.shift._HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr("calibrant.monitoring.context._HEARTBEAT_SECONDS", 0.01)
     watched.define().send(events(1))
     free = []
 
@@ -181,7 +180,7 @@ def test_events_wait_out_a_judge_that_is_down(watched, provider):
 
 
 def test_an_event_that_always_fails_ends_as_an_error_not_a_score(watched, provider, monkeypatch):
-    monkeypatch.setattr("calibrant.runs.session._FIRST_BACKOFF", 0)
+    monkeypatch.setattr("calibrant.models.context._FIRST_BACKOFF", 0)
     provider.script = lambda seen: Fails(500)
     watched.define().send(events(1))
     assert [watched.work(1000)["waiting"] for _ in range(5)] == [1, 1, 1, 1, 0]
@@ -198,7 +197,7 @@ def test_a_worker_without_the_python_check_leaves_the_events_to_one_that_has_it(
 
 
 def test_a_slow_judge_holds_up_no_other_monitor(watched, provider, monkeypatch):
-    monkeypatch.setattr("calibrant.workspace.monitoring.work._LOOK_AGAIN_SECONDS", 0.01)
+    monkeypatch.setattr("calibrant.monitoring.work._LOOK_AGAIN_SECONDS", 0.01)
     watched.project.write("plans/other.yaml", {"live": {}, "metrics": [CHECKS]})
     watched.define().send(events(1))
     workspace = watched.workspace

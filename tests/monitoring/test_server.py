@@ -13,9 +13,8 @@ import time
 import pytest
 
 import calibrant
-from calibrant.workspace.monitoring.work import work_on_monitors
-from calibrant.workspace.workspace import Workspace
-from support.monitors import POLITE, Server, events, wait_until
+from calibrant.project.workspace import Workspace
+from support.monitors import POLITE, Server, events, wait_until, work_on_monitors
 from support.project import Project
 from support.provider import Fails
 

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import secrets
 
 import pytest
 from google.protobuf import json_format
@@ -13,7 +14,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from calibrant.core.errors import UsageError
-from calibrant.workspace.monitoring.otlp import ingest_traces
+from calibrant.monitoring.otlp import ingest_traces
 
 TRACE, SPAN = "5b8efff798038103d269b633813fc60c", "eee19b7ec3c1b174"
 LOOK_UP = {"type": "tool_call", "id": "1", "name": "look_up", "arguments": {"order": 7}}
@@ -50,7 +51,7 @@ def send(watched, attributes, **span):
     """The reply, and the events that wait."""
     body = json.dumps(request_of(attributes, **span)).encode()
     reply = json.loads(ingest_traces(watched.workspace, watched.monitor, body, as_json=True))
-    return reply, [event.case for event in watched.workspace.store.events.claim("live", "test", 10, 0, 1)]
+    return reply, [event.case for event in watched.workspace.store.events.claim("live", secrets.token_hex(4), 10, 0)]
 
 
 @pytest.mark.parametrize("compression", [Compression.NoCompression, Compression.Gzip])

@@ -9,10 +9,10 @@ import pytest
 from aiohttp import web
 from standardwebhooks import Webhook
 
+from calibrant.core.days import DAY
 from calibrant.core.labels import Label
-from calibrant.core.live import DAY
-from calibrant.workspace.calibration.queue import Queue
-from calibrant.workspace.catalogue import Catalogue
+from calibrant.labels.queue import AnnotationQueue
+from calibrant.project.catalogue import Catalogue
 from support.monitors import POLITE, WEEK, events
 from support.provider import by_the_mark
 from support.servers import LoopbackServer
@@ -103,12 +103,12 @@ def test_live_rows_reach_the_queue_weighted_and_leave_the_corpus_alone(watched):
     assert drawn not in (sorted(drawn), sorted(drawn, reverse=True))
     assert len({row.stratum for row in store.rows(LIVE)}) == 1
     assert store.rows("polite") == corpus
-    queue = Queue(watched.workspace, Catalogue(watched.workspace).find_corpus(LIVE))
+    queue = AnnotationQueue(watched.workspace, Catalogue(watched.workspace).find_corpus(LIVE))
     assert [choice.value for choice in queue.choices] == ["fail", "pass"], "the scale that it was calibrated on"
     queue.label(queue.next_for("a").key, "a", "pass")
     assert watched.figures["windows"][0]["labelled"] == 1
     a_week_of(watched, events(2, "newer"))
-    queue = Queue(watched.workspace, queue.listed)
+    queue = AnnotationQueue(watched.workspace, queue.listed)
     assert queue.next_for("b").case.id.startswith("newer")
     assert f"labels export {LIVE}" in watched.project.run("status").out
     assert "Wrote 1 label" in watched.project.run("labels", "export", LIVE, "live.csv").out

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from calibrant.core.errors import UsageError
 from calibrant.stats.agreement import plain_kappa
-from calibrant.stats.corpus import Corpus, LabelledRow, apply_cuts
+from calibrant.stats.corpus import LabelledColumns, LabelledRow, apply_cuts
 from calibrant.stats.cuts import cross_validated_labels, fit_cuts
 from calibrant.stats.scale import Scale
 
@@ -19,7 +19,7 @@ def corpus_of(rows, scale):
         LabelledRow(score, {"a": label}, str(number), decided_by_judge=judged)
         for number, (score, label, judged) in enumerate(rows)
     ]
-    return Corpus.of(labelled, scale)
+    return LabelledColumns.of(labelled, scale)
 
 
 @pytest.mark.parametrize(("low", "high", "pass_label"), [(0, 1, 1), (1, 4, 3), (1, 5, 4), (0, 10, 6)])
@@ -70,6 +70,6 @@ def test_a_cut_between_close_scores_still_parts_them():
 
 def test_cross_validation_does_not_let_a_group_see_its_own_labels():
     rows = [LabelledRow(score, {"a": int(score > 0.5)}, f"{score}{n}") for score in (0, 1) for n in range(10)]
-    corpus = Corpus.of(rows + [LabelledRow(0.1, {"a": 1}, "odd")] * 5, BINARY)
+    corpus = LabelledColumns.of(rows + [LabelledRow(0.1, {"a": 1}, "odd")] * 5, BINARY)
     assert corpus.judge_labels(fit_cuts(corpus, BINARY), BINARY)[-5:].all()
     assert not cross_validated_labels(corpus, BINARY)[-5:].any()

@@ -4,8 +4,8 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
+from calibrant.core.figures import Figure
 from calibrant.stats.drift import sentinel_drift, traffic_shifts
-from calibrant.stats.figures import Figure
 from calibrant.stats.rolling import (
     AgreementBaseline,
     WindowAgreement,

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from calibrant.workspace.workspace import Workspace
+from calibrant.project.workspace import Workspace
 from support.postgres import database_url, postgres  # noqa: F401
 
 

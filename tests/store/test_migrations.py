@@ -10,10 +10,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
+from calibrant.calibration.calibrate import latest_report
+from calibrant.project.workspace import Workspace
 from calibrant.store.database import migrate
 from calibrant.store.schema import REVISION, metadata
-from calibrant.workspace.calibration.calibrate import latest_report
-from calibrant.workspace.workspace import Workspace
 
 RELEASED = sorted(Path(__file__).with_name("released").iterdir())
 

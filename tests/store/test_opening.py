@@ -9,7 +9,7 @@ from support.project import rows
 
 OPEN_ON_CUE = """
 import pathlib, sys
-from calibrant.workspace.workspace import Workspace
+from calibrant.project.workspace import Workspace
 workspace = Workspace(pathlib.Path(sys.argv[1]), sys.argv[2] or None)
 print(flush=True)
 sys.stdin.readline()

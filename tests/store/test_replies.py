@@ -41,8 +41,8 @@ def test_pruning(store):
     assert store.replies.spending("run")[AWKWARD].calls == 1
 
 
-def test_a_dialect_replaces_the_one_before(store):
-    assert store.replies.learned_dialect(AWKWARD) == {}
-    store.replies.learn_dialect(AWKWARD, {"thinks": True})
-    store.replies.learn_dialect(AWKWARD, {"top_logprobs": 0})
-    assert store.replies.learned_dialect(AWKWARD) == {"top_logprobs": 0}
+def test_capabilities_replace_those_before(store):
+    assert store.replies.learned_capabilities(AWKWARD) == {}
+    store.replies.learn_capabilities(AWKWARD, {"thinks": True})
+    store.replies.learn_capabilities(AWKWARD, {"top_logprobs": 0})
+    assert store.replies.learned_capabilities(AWKWARD) == {"top_logprobs": 0}

@@ -5,8 +5,8 @@ import pytest
 
 from calibrant.core.errors import UsageError
 from calibrant.core.result import CriterionResult, Result
-from calibrant.core.summary import MetricSummary
-from calibrant.store.runs import ResultFilter, ScoredRow
+from calibrant.core.summary import MetricSummary, ResultFilter
+from calibrant.store.runs import ScoredRow
 from support.texts import AWKWARD
 
 METRICS = (AWKWARD, "Second")
@@ -79,7 +79,7 @@ def test_filters(store, wanted, positions):
 def test_reopening_retries_only_the_rows_in_error(store):
     run = create(store, 2)
     store.runs.record(run.id, [scored(0), scored(1, "error", None)])
-    store.runs.cancel(run.id)
+    store.runs.stop(run.id, "It was cancelled.")
     assert store.runs.record(run.id, []) == ("cancelling", 2)
     store.runs.reopen(run.id, {"owner": "workers"})
     run = store.runs.latest_with("print")

@@ -2,18 +2,21 @@
 
 import asyncio
 import json
+import secrets
 import socket
 import time
 import urllib.error
 import urllib.request
+from contextlib import aclosing
 from dataclasses import dataclass
 
-from calibrant.core.live import DAY
-from calibrant.workspace.monitoring.ingest import ingest
-from calibrant.workspace.monitoring.overview import overview
-from calibrant.workspace.monitoring.registry import register_monitors, stored_monitors
-from calibrant.workspace.monitoring.work import work_on_monitors
-from calibrant.workspace.workspace import Workspace
+from calibrant.core.days import DAY
+from calibrant.models.client import ModelClients
+from calibrant.monitoring.ingest import ingest
+from calibrant.monitoring.overview import overview
+from calibrant.monitoring.registry import register_monitors, stored_monitors
+from calibrant.monitoring.work import due_work, perform
+from calibrant.project.workspace import Workspace
 
 WEEK = 7 * DAY
 POLITE = {"name": "Polite", "base": "custom_eval", "scale": "binary", "evaluation_criteria": ["It is polite."]}
@@ -29,6 +32,16 @@ def events(count, prefix="e", *, fail_every=2, text="Question", **fields):
         }
         for n in range(count)
     ]
+
+
+async def work_on_monitors(workspace, clock):
+    """What a worker does, under a clock of the test's own. Gives how many events and deliveries it finished."""
+    holder, finished = secrets.token_hex(4), 0
+    async with aclosing(ModelClients(workspace.store.replies)) as clients:
+        for _ in range(2):  # A review can make a webhook due.
+            for kind, name in due_work(workspace, clock()):
+                finished += await perform(workspace, kind, name, clients, holder, clock)
+    return finished
 
 
 class Clock:

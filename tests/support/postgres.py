@@ -86,7 +86,7 @@ _cluster = pytest.StashKey[Cluster]()
 
 @pytest.fixture(scope="session")
 def postgres(pytestconfig):
-    pytest.importorskip("procrastinate", reason='The extra is missing: pip install ".[postgres]"')
+    pytest.importorskip("psycopg", reason='The extra is missing: pip install ".[postgres]"')
     if not (binaries := find_binaries()):
         pytest.skip("PostgreSQL's server programs (initdb, pg_ctl) are not installed.")
     # Each conftest that imports this fixture gets a copy of it, and they share one cluster.

@@ -10,8 +10,8 @@ from html.parser import HTMLParser
 import httpx2
 import uvicorn
 
-from calibrant.web.app import create_app
-from calibrant.workspace.workspace import Workspace
+from calibrant.project.workspace import Workspace
+from calibrant.server.app import create_app
 from support.project import JUDGE
 
 REFUND_FLOW = """\

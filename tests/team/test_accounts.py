@@ -11,14 +11,14 @@ from sqlalchemy import select
 
 from calibrant.core.case import Case
 from calibrant.core.labels import CorpusRow
+from calibrant.project import accounts
+from calibrant.project.workspace import Workspace
+from calibrant.server.app import create_app
 from calibrant.store.schema import team as tables
-from calibrant.web.app import create_app
-from calibrant.workspace import accounts
-from calibrant.workspace.workspace import Workspace
 from support.postgres import free_port
 
 PASSWORD = "four unrelated words here"
-HASHER, REAL_HASHER = "calibrant.workspace.accounts._hasher", accounts._hasher
+HASHER, REAL_HASHER = "calibrant.project.accounts._hasher", accounts._hasher
 BOTH_DATABASES = pytest.mark.parametrize("site", ["sqlite", "postgresql"], indirect=True)
 
 

@@ -7,10 +7,10 @@ import pytest
 from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 
-from calibrant.web.app import create_app
-from calibrant.web.sign_in import COOKIE
-from calibrant.workspace.accounts import Accounts
-from calibrant.workspace.workspace import Workspace
+from calibrant.project.accounts import Accounts
+from calibrant.project.workspace import Workspace
+from calibrant.server.app import create_app
+from calibrant.server.sign_in import COOKIE
 
 ROLES = ("annotator", "editor", "admin")
 PASSWORD = "four unrelated words here"

@@ -6,14 +6,16 @@ from contextlib import closing
 import pytest
 from aiohttp import web
 
-from calibrant.workspace import jobs, queueing
-from calibrant.workspace.monitoring.ingest import ingest
-from calibrant.workspace.workspace import Workspace
+from calibrant.monitoring.ingest import ingest
+from calibrant.project.workspace import Workspace
+from calibrant.runs import lifecycle, preparing
+from calibrant.runs.config import RunConfig
 from support.monitors import Watched
 from support.project import JUDGE, rows
 from support.provider import Fails, refused
 from support.servers import LoopbackServer
 
+BATCHES = "FROM dbos.workflow_status WHERE name = 'batch'"
 RUN = ("run", "tone", "--data", "rows.jsonl", "--json")
 
 
@@ -35,8 +37,8 @@ def run_alone(project, monkeypatch):
 def submit(project, data):
     """Queue a run without waiting for it."""
     with closing(Workspace.find()) as workspace:
-        options = jobs.RunOptions(data=project.root / data, owner="workers")
-        return queueing.submit(workspace, jobs.prepare(workspace, "tone", options)).id
+        prepared = preparing.prepare(workspace, "tone", RunConfig(project.root / data))
+        return lifecycle.start(workspace, prepared, background=True).id
 
 
 def test_no_row_is_lost_and_only_a_killed_workers_calls_are_paid_twice(project, team, postgres, provider, monkeypatch):
@@ -46,7 +48,7 @@ def test_no_row_is_lost_and_only_a_killed_workers_calls_are_paid_twice(project, 
     provider.latency = 0.02
     victim, leaver, survivor = team.workers(3, concurrency=4)
     client = team.spawn(project, *RUN, "--queue", "--out", "queued.jsonl")
-    team.until(lambda: team.one("SELECT count(DISTINCT worker_id) FROM procrastinate_jobs WHERE priority < 1") == 3)
+    team.until(lambda: team.one(f"SELECT count(DISTINCT executor_id) {BATCHES} AND status = 'PENDING'") == 3)
     victim.kill()
     team.until(lambda: provider.answered > 100)
     postgres.stop()
@@ -64,7 +66,7 @@ def test_no_row_is_lost_and_only_a_killed_workers_calls_are_paid_twice(project, 
     assert project.lines("queued.jsonl") == alone
     assert team.one("SELECT count(*) FROM results") == team.one("SELECT done FROM runs") == 500
     assert 500 <= len(provider.seen) <= 500 + 4
-    team.until(lambda: team.one("SELECT count(*) FROM procrastinate_jobs") == 0)
+    team.until(lambda: team.one(f"SELECT count(*) {BATCHES} AND status IN ('PENDING', 'ENQUEUED')") == 0)
 
 
 def test_a_rate_limit_holds_across_workers_and_runs(project, pair, provider):
@@ -152,6 +154,16 @@ def test_a_worker_that_cannot_do_a_run_says_why_and_goes_on(project, pair, provi
     monkeypatch.delenv("OPENAI_API_KEY")
     monkeypatch.delenv("OPENAI_BASE_URL")
     assert project.run(*RUN, "--queue").metric["errors"] == 0, "Only the workers need the key."
+
+
+def test_a_run_that_keeps_killing_its_workers_is_stopped(project, team):
+    for folder in (project, team.host):
+        folder.write("checks/fatal.py", "import os\n\ndef crash(row):\n    os._exit(1)\n")
+    prepare(project, 1, checks=[{"kind": "python", "function": "fatal.crash"}])
+    workers = team.workers(5, concurrency=1)
+    ran = project.run(*RUN, "--queue")
+    assert (ran.status, "4 workers died" in ran.err, ran.metric["passed"]) == (3, True, 0)
+    assert [each.poll() for each in workers].count(None) == 1
 
 
 def test_a_slow_python_check_does_not_make_its_worker_look_dead(project, pair):

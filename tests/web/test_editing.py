@@ -2,7 +2,7 @@
 
 import pytest
 
-from calibrant.workspace.workspace import BUILT_INS
+from calibrant.project.workspace import BUILT_INS
 from support.web import REFUND_FLOW, Controls
 
 ODD_SPELLINGS = """\

@@ -1,7 +1,7 @@
 import pytest
 
 from calibrant.runs.addresses import is_allowed
-from calibrant.web import security
+from calibrant.server import security
 
 HTMX = {"HX-Request": "true"}
 G_EVAL = {"base": "g_eval", "criteria": "The reply is warm."}

@@ -6,9 +6,10 @@ from typing import Any
 
 from calibrant.api.evaluating import workspace_for_a_run
 from calibrant.api.runtime import JudgeLike, MetricLike, judge_spec, named_metric, runtime
-from calibrant.files.reports.calibration import CalibrationReport
-from calibrant.workspace.calibration.calibrate import Calibrator, calibrate_scores
-from calibrant.workspace.calibration.exams import ExamOptions
+from calibrant.calibration.calibrate import Calibrator, calibrate_scores
+from calibrant.calibration.labelled_rows import LabelSource
+from calibrant.reports.calibration import CalibrationReport
+from calibrant.runs.config import RunConfig
 
 
 def calibrate(
@@ -27,8 +28,7 @@ def calibrate(
     `data` and `labels` are each a file, a DataFrame or an iterable of dicts. Without `labels`, the
     metric's corpus in the workspace's store is used.
     """
-    options = ExamOptions(
-        data=data,
+    options = LabelSource(
         labels=labels,
         dimension=dimension,
         scale=scale,
@@ -37,7 +37,7 @@ def calibrate(
     )
     with workspace_for_a_run() as workspace:
         if metric is None:
-            return calibrate_scores(workspace, options, [judge] if isinstance(judge, str) else [])
+            return calibrate_scores(workspace, options, RunConfig(data), [judge] if isinstance(judge, str) else [])
         spec = judge_spec(workspace, judge)
-        calibrator = Calibrator(workspace, *named_metric(workspace, metric), options)
+        calibrator = Calibrator(workspace, *named_metric(workspace, metric), options, RunConfig(data))
         return runtime().wait(calibrator.calibrate([spec] if spec else []))

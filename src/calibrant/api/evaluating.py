@@ -2,47 +2,31 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypedDict, Unpack
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from calibrant.api.runtime import JudgeLike, MetricLike, judge_spec, named_metric, runtime
+from calibrant.api.runtime import MetricLike, judge_spec, named_metric, runtime
 from calibrant.core.case import Case
 from calibrant.core.errors import RunStoppedError
-from calibrant.core.metric import Metric
 from calibrant.core.notices import notices
 from calibrant.core.result import Result
 from calibrant.core.summary import MetricSummary
 from calibrant.core.verdict import Caveat, State
-from calibrant.files.datasets import Reading
-from calibrant.files.reports.exports import Exportable, export
-from calibrant.files.reports.run import RunReport
-from calibrant.scoring.grade import Explain
-from calibrant.workspace import reporting, running
-from calibrant.workspace.calibration.locking import locked
-from calibrant.workspace.jobs import Prepared, RunOptions, prepare, prepare_metrics
-from calibrant.workspace.workspace import Workspace
+from calibrant.metrics.metric import Metric
+from calibrant.project.workspace import Workspace
+from calibrant.reports.exports import Exportable, export
+from calibrant.runs import history, lifecycle
+from calibrant.runs.config import RunConfig
+from calibrant.runs.preparing import prepare, prepare_metrics
+from calibrant.runs.report import RunReport
 
-
-class EvaluateOptions(TypedDict, total=False):
-    judge: JudgeLike
-    app: Callable[[dict[str, Any]], Any]
-    """A plain or async function of a row. It returns the output, or a dict with `actual_output` and more."""
-    columns: Mapping[str, str]
-    """The dataset's column for each field whose name differs."""
-    encoding: str
-    limit: int
-    min_pass_rate: float
-    explain: Explain
-    fresh: bool
-    locked: bool
-    concurrency: int
-    max_cost: float
-    resume: bool | str
-    """Go on with a stopped run, and keep its application's replies: the latest of this call, or one by its id."""
+P = ParamSpec("P")
+T = TypeVar("T")
+Metrics = MetricLike | Sequence[MetricLike]
 
 
 @dataclass(frozen=True)
@@ -84,9 +68,13 @@ class Evaluation:
         return f"<Evaluation {self.report.verdict.headline.lower()}; {rates}>"
 
 
-def evaluate(
-    metrics: MetricLike | Sequence[MetricLike], data: Any = None, **options: Unpack[EvaluateOptions]
-) -> Evaluation:
+def _takes(_config: Callable[P, RunConfig]) -> Callable[[Callable[..., T]], Callable[Concatenate[Metrics, P], T]]:
+    """Tell type checkers and editors that a function's options are the config's."""
+    return lambda function: function
+
+
+@_takes(RunConfig)
+def evaluate(metrics: Metrics, data: Any = None, **options: Any) -> Evaluation:
     """Run a plan by name, or one or more metrics on a file, a DataFrame or an iterable of dicts.
 
     Inside a workspace the run is stored and journalled, as from the command line.
@@ -94,27 +82,24 @@ def evaluate(
     return runtime().wait(aevaluate(metrics, data, **options))
 
 
-async def aevaluate(
-    metrics: MetricLike | Sequence[MetricLike], data: Any = None, **options: Unpack[EvaluateOptions]
-) -> Evaluation:
+@_takes(RunConfig)
+async def aevaluate(metrics: Metrics, data: Any = None, **options: Any) -> Evaluation:
     """`evaluate` in the running event loop, where an async `app` is awaited too."""
-    if unknown := options.keys() - EvaluateOptions.__annotations__.keys():
-        raise TypeError(f"evaluate() got an unexpected keyword argument '{unknown.pop()}'")
     with workspace_for_a_run() as workspace:
-        prepared = await asyncio.to_thread(_prepare, workspace, metrics, data, options)
+        judge = judge_spec(workspace, options.pop("judge", None))
+        config = RunConfig(data, judge=judge, **options)
+        if isinstance(metrics, str | os.PathLike):
+            prepared = await asyncio.to_thread(prepare, workspace, os.fspath(metrics), config)
+        else:
+            named = [named_metric(workspace, each) for each in ([metrics] if isinstance(metrics, Metric) else metrics)]
+            prepared = await asyncio.to_thread(prepare_metrics, workspace, named, config)
         for warning in prepared.warnings:
             notices.info("%s", warning)
-        if wanted := options.get("resume"):
-            stopped = running.unfinished(workspace, None if wanted is True else wanted, prepared)
-            started = running.resume(workspace, stopped, prepared.job)
-        else:
-            started = running.start(workspace, prepared)
-        run = await running.execute(workspace, started, prepared.job)
-        runs = workspace.store.runs
+        run = await lifecycle.execute(workspace, lifecycle.start(workspace, prepared), prepared.spec)
         if run.state != "done" and not run.done:
             raise RunStoppedError(run.message)
-        results = reporting.with_logs(workspace, list(runs.results(run)))
-        return Evaluation(reporting.report(workspace, run), results, list(runs.cases(run)))
+        stored = Exportable.stored(workspace, history.report(workspace, run, by=config.by))
+        return Evaluation(stored.report, history.with_logs(workspace, list(stored.results())), list(stored.cases()))
 
 
 @contextmanager
@@ -130,25 +115,3 @@ def workspace_for_a_run() -> Iterator[Workspace]:
             yield scratch
         finally:
             scratch.close()
-
-
-def _prepare(
-    workspace: Workspace, metrics: MetricLike | Sequence[MetricLike], data: Any, given: EvaluateOptions
-) -> Prepared:
-    options = RunOptions(
-        data=data,
-        reading=Reading(given.get("columns", {}), given.get("encoding"), limit=given.get("limit")),
-        judge=judge_spec(workspace, given.get("judge")),
-        function=given.get("app"),
-        min_pass_rate=given.get("min_pass_rate"),
-        explain=given.get("explain", "failing"),
-        fresh=given.get("fresh", False),
-        concurrency=given.get("concurrency"),
-        max_cost=given.get("max_cost"),
-    )
-    if isinstance(metrics, str | os.PathLike):
-        prepared = prepare(workspace, os.fspath(metrics), options)
-    else:
-        listed = [metrics] if isinstance(metrics, Metric) else metrics
-        prepared = prepare_metrics(workspace, [named_metric(workspace, each) for each in listed], options)
-    return locked(workspace, prepared) if given.get("locked") else prepared

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from calibrant.core.judge_spec import JudgeSpec
-from calibrant.core.metric import Metric
 from calibrant.files.definitions import validate
-from calibrant.runs.channels import Channels
-from calibrant.workspace.jobs import NamedMetric
-from calibrant.workspace.workspace import Workspace
+from calibrant.metrics.metric import Metric
+from calibrant.models.client import ModelClients
+from calibrant.project.workspace import Workspace
+from calibrant.runs.preparing import NamedMetric
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ class Runtime:
         self._loop = asyncio.new_event_loop()
         self._pid = os.getpid()
         self._workspaces: dict[tuple[Path, str | None], Workspace] = {}
-        self._channels: dict[object, Channels] = {}
+        self._clients: dict[object, ModelClients] = {}
         threading.Thread(target=self._loop.run_forever, name="calibrant", daemon=True).start()
         atexit.register(self._close)
 
@@ -57,18 +57,18 @@ class Runtime:
             self._workspaces.pop(key).close()  # Its store was deleted, or never made.
         return self._workspaces.setdefault(key, found)
 
-    def channels(self, workspace: Workspace) -> Channels:
+    def clients(self, workspace: Workspace) -> ModelClients:
         """Clients and rate limits are kept until a key or an address changes."""
         settings = tuple((name, os.environ[name]) for name in os.environ if name.endswith(_PROVIDER_VARIABLES))
         key = (workspace if workspace.is_initialised else None, settings)
-        if key not in self._channels:
-            self._channels[key] = Channels(workspace.store.replies if workspace.is_initialised else None)
-        return self._channels[key]
+        if key not in self._clients:
+            self._clients[key] = ModelClients(workspace.replies)
+        return self._clients[key]
 
     def _close(self) -> None:
         if os.getpid() == self._pid:
-            for channels in self._channels.values():
-                self.submit(channels.close()).result(timeout=5)
+            for clients in self._clients.values():
+                self.submit(clients.aclose()).result(timeout=5)
             for workspace in self._workspaces.values():
                 workspace.close()
 

@@ -7,19 +7,18 @@ from typing import Any
 
 from calibrant.api.runtime import JudgeLike, MetricLike, judge_spec, named_metric, runtime
 from calibrant.core.case import STANDARD_FIELDS, Case
-from calibrant.core.checks import PythonCheck
-from calibrant.core.errors import UsageError
-from calibrant.core.metric import Metric
+from calibrant.core.errors import Message, UsageError
+from calibrant.core.formats import explained
 from calibrant.core.names import fold
 from calibrant.core.result import Result
-from calibrant.files.datasets import read_dataset
-from calibrant.files.reports.formats import explained
-from calibrant.runs.bench import Bench
-from calibrant.runs.job import Job
-from calibrant.runs.journal import Journal
-from calibrant.runs.session import Session
-from calibrant.scoring.grade import Explain, check_explain
-from calibrant.scoring.lint import likely_typos, unanswerable, unknown_fields
+from calibrant.datasets.dataset import read_dataset
+from calibrant.metrics.checks.definitions import PythonCheck
+from calibrant.metrics.grade import Explain
+from calibrant.metrics.lint import likely_typos, unanswerable, unknown_fields
+from calibrant.metrics.metric import Metric
+from calibrant.models.journal import Journal
+from calibrant.runs.runner import Runner
+from calibrant.runs.spec import RunSpec
 
 CaseLike = Case | Mapping[str, Any] | None
 
@@ -71,10 +70,10 @@ def _refuse_unread(metric: Metric, keywords: Mapping[str, Any]) -> None:
     sources = "".join(check.code.source for check in metric.checks if isinstance(check, PythonCheck))
     for name in keywords:
         if fold(name) not in read and not re.search(rf"""["']{re.escape(name)}["']""", sources):
-            remedy = "Remove it, or pass the whole row as a mapping."
+            advice = "Remove it, or pass the whole row as a mapping."
             if name == "model" or name in type(metric).model_fields:
-                remedy = "Choose the model with `judge`." if name == "model" else "Set it on the metric."
-            raise UsageError(f"'{metric.name}' reads no field '{name}', so that keyword would do nothing. {remedy}")
+                advice = "Choose the model with `judge`." if name == "model" else "Set it on the metric."
+            raise UsageError(f"'{metric.name}' reads no field '{name}', so that keyword would do nothing. {advice}")
 
 
 async def _score(
@@ -89,20 +88,15 @@ async def _score(
     workspace = runtime().workspace()
     metric, preset = named_metric(workspace, given)
     _refuse_unread(metric, fields)
-    check_explain(explain)
     row = {**({"id": case.id, **case.fields} if isinstance(case, Case) else case or {}), **fields}
     [checked] = read_dataset([row], wanted=metric.named_fields)
     # A test must not pass because a criterion was skipped over a name that the case never had.
     errors = (unknown_fields if strict else likely_typos)(metric, checked.fields)
     if errors := errors or (unanswerable(metric, [[*filter(checked.has, checked.fields)]]) if strict else []):
-        raise UsageError("\n".join(map(str, errors)))
-    assignment = workspace.assign(metric, preset, chosen=judge_spec(workspace, judge))
-    journal = Journal(workspace.store.replies if workspace.is_initialised else None, "library")
-    bench = Bench(
-        Job(name=metric.name, assignments=(assignment,), explain=explain),
-        runtime().channels(workspace),
-        Session(journal),
-    )
-    bench.check_ready()
-    [[result]] = await bench.score_now([checked])
+        raise UsageError(Message.lines(errors))
+    bound = workspace.bind(metric, preset, chosen=judge_spec(workspace, judge))
+    spec, clients = RunSpec.of(bound, explain=explain), runtime().clients(workspace)
+    runner = Runner(workspace, spec, Journal(workspace.replies, "library"), clients=clients)
+    runner.check_ready()
+    [[result]] = await runner.score_now([checked])
     return result

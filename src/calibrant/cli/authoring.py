@@ -24,9 +24,9 @@ def lint(
     """Find rubric problems without calling a judge."""
     from dataclasses import asdict
 
+    from calibrant.authoring.rubrics import lint_file
     from calibrant.cli.terminal import complain, say, say_json
-    from calibrant.files.reports.formats import count
-    from calibrant.workspace.authoring import lint_file
+    from calibrant.core.formats import count
 
     with shared.current_workspace() as workspace:
         _ = workspace.settings
@@ -62,10 +62,10 @@ def test(
     as_json: shared.Json = False,
 ) -> None:
     """Run metrics on their known-outcome rows and show each disagreement."""
+    from calibrant.authoring.rubrics import try_known_rows
     from calibrant.cli.terminal import say, say_json, wait_for
     from calibrant.core.errors import UsageError
-    from calibrant.files.reports.formats import explained
-    from calibrant.workspace.authoring import try_known_rows
+    from calibrant.core.formats import explained
 
     with shared.current_workspace() as workspace:
         paths = [workspace.find_metric(name) for name in names] if names else workspace.presets.values()
@@ -108,12 +108,12 @@ def draft(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, a new file in metrics/.")] = None,
 ) -> None:
     """Ask a model for a first rubric, and write it as a metric file to edit."""
+    from calibrant.authoring import rubrics
     from calibrant.cli.terminal import say, wait_for
     from calibrant.files.text import shown
-    from calibrant.workspace import authoring
 
     with shared.current_workspace() as workspace:
-        path = wait_for(authoring.draft(workspace, sentence, base, judge, out))
+        path = wait_for(rubrics.draft(workspace, sentence, base, judge, out))
     say(f"Wrote {shown(path)}. Edit it, add known-outcome rows under `tests`, then run `calibrant test {path.stem}`.")
 
 
@@ -123,8 +123,8 @@ def list_metrics(context: typer.Context) -> None:
     if context.invoked_subcommand:
         return
     from calibrant.cli.terminal import complain, table
-    from calibrant.workspace.catalogue import Catalogue
-    from calibrant.workspace.editing import plans_using
+    from calibrant.project.catalogue import Catalogue
+    from calibrant.project.editing import plans_using
 
     with shared.current_workspace() as workspace:
         using = plans_using(workspace)
@@ -155,7 +155,7 @@ def copy(
     """Copy a built-in or a preset into metrics/, to edit."""
     from calibrant.cli.terminal import say
     from calibrant.files.text import shown
-    from calibrant.workspace.editing import copy_metric
+    from calibrant.project.editing import copy_metric
 
     with shared.current_workspace() as workspace:
         say(f"Wrote {shown(copy_metric(workspace, name, new_name))}.")
@@ -166,7 +166,7 @@ def delete(name: shared.MetricName) -> None:
     """Delete a preset that no plan uses."""
     from calibrant.cli.terminal import say
     from calibrant.files.text import shown
-    from calibrant.workspace.editing import delete_preset
+    from calibrant.project.editing import delete_preset
 
     with shared.current_workspace() as workspace:
         say(f"Deleted {shown(delete_preset(workspace, name))}.")
@@ -176,6 +176,7 @@ def delete(name: shared.MetricName) -> None:
 def schema(kind: Annotated[Literal["metric", "plan", "settings"], typer.Argument(help="Which kind of file.")]) -> None:
     """Print the JSON Schema of a definition file, for editors."""
     from calibrant.cli.terminal import say_json
-    from calibrant.files.definitions import KINDS, json_schema
+    from calibrant.files.definitions import json_schema
+    from calibrant.project.plan import DEFINITIONS
 
-    say_json(json_schema(KINDS[kind]))
+    say_json(json_schema(DEFINITIONS[kind]))

@@ -9,7 +9,7 @@ from calibrant.cli import options as shared
 from calibrant.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from calibrant.files.reports.calibration import CalibrationReport
+    from calibrant.reports.calibration import CalibrationReport
 
 commands = typer.Typer()
 
@@ -59,10 +59,11 @@ def calibrate(
     sheet: shared.Sheet = None,
 ) -> None:
     """Measure how well a metric, or recorded scores, agree with people."""
+    from calibrant.calibration.calibrate import Calibrator, calibrate_scores
+    from calibrant.calibration.labelled_rows import LabelSource
     from calibrant.cli.terminal import progress_bars, wait_for
     from calibrant.core.judge_spec import EscalationSpec, JudgeSpec
-    from calibrant.workspace.calibration.calibrate import Calibrator, calibrate_scores
-    from calibrant.workspace.calibration.exams import ExamOptions
+    from calibrant.runs.config import RunConfig
 
     shared.check_outputs(out, _REPORT_SUFFIXES, data, labels, scores)
     if name is None and (apply or escalate_to):
@@ -73,26 +74,29 @@ def calibrate(
             raise UsageError("--escalate-to needs one `--judge`: the cheap one.")
         chosen = [EscalationSpec(cheap=chosen[0], strong=escalate_to)]
     with shared.current_workspace() as workspace, progress_bars() as watch:
-        options = ExamOptions(
-            data=data,
+        options = LabelSource(
             labels=labels,
             dimension=dimension,
-            reading=shared.reading(column, encoding, sheet),
             scale=scale,
             pass_label=pass_label,
             scores=scores,
             score_range=score_range,
             model_labelled=model_labelled,
+        )
+        config = RunConfig(
+            data,
+            columns=shared.pairs(column, "--column"),
+            encoding=encoding,
+            sheet=sheet,
             fresh=fresh,
             concurrency=concurrency,
             max_cost=max_cost,
-            watch=watch,
         )
         if name is None:
-            report = calibrate_scores(workspace, options, judges or ())
+            report = calibrate_scores(workspace, options, config, judges or ())
         else:
             path = workspace.find_metric(name)
-            calibrator = Calibrator(workspace, workspace.load_metric(path), path.stem, options)
+            calibrator = Calibrator(workspace, workspace.load_metric(path), path.stem, options, config, watch)
             report = wait_for(calibrator.calibrate(chosen, budget=budget, apply_to=path if apply else None))
     _present(report, out, as_json)
 
@@ -118,26 +122,30 @@ def stability(
     sheet: shared.Sheet = None,
 ) -> None:
     """Swap the judge on the same corpus, and probe for bias. Every call is fresh."""
+    from calibrant.calibration.calibrate import Calibrator
+    from calibrant.calibration.labelled_rows import LabelSource
+    from calibrant.calibration.stability import swap_test
     from calibrant.cli.terminal import progress_bars, wait_for
-    from calibrant.workspace.calibration.calibrate import Calibrator
-    from calibrant.workspace.calibration.exams import ExamOptions
-    from calibrant.workspace.calibration.stability import swap_test
+    from calibrant.runs.config import RunConfig
 
     shared.check_outputs(out, _REPORT_SUFFIXES, data, labels)
     with shared.current_workspace() as workspace, progress_bars() as watch:
-        options = ExamOptions(
-            data=data,
+        options = LabelSource(
             labels=labels,
             dimension=dimension,
-            reading=shared.reading(column, encoding, sheet),
             scale=scale,
             model_labelled=model_labelled,
+        )
+        config = RunConfig(
+            data,
+            columns=shared.pairs(column, "--column"),
+            encoding=encoding,
+            sheet=sheet,
             concurrency=concurrency,
             max_cost=max_cost,
-            watch=watch,
         )
         path = workspace.find_metric(name)
-        calibrator = Calibrator(workspace, workspace.load_metric(path), path.stem, options)
+        calibrator = Calibrator(workspace, workspace.load_metric(path), path.stem, options, config, watch)
         report = wait_for(swap_test(calibrator, judges or (), probe_rows))
     _present(report, out, as_json)
 
@@ -164,9 +172,9 @@ def lock(
     judge: shared.Judge = None,
 ) -> None:
     """Pin contracts, with their evidence, in calibrant.lock."""
+    from calibrant.calibration import locking
     from calibrant.cli.terminal import say, table, wait_for
     from calibrant.core.lock import standing
-    from calibrant.workspace.calibration import locking
 
     with shared.current_workspace() as workspace:
         entries = wait_for(locking.lock(workspace, targets or (), judge))
@@ -179,15 +187,12 @@ def lock(
 def status(as_json: shared.Json = False) -> None:
     """Say what is stale or due. It makes no judge call."""
     from calibrant.cli.terminal import say, say_json
-    from calibrant.workspace.monitoring.overview import overview
-    from calibrant.workspace.monitoring.registry import stored_monitors
-    from calibrant.workspace.status import status as workspace_status
+    from calibrant.monitoring.overview import workspace_status
 
     with shared.current_workspace() as workspace:
-        statuses = workspace_status(workspace)
-        monitors = [overview(workspace, each) for each in stored_monitors(workspace).values()]
+        statuses, monitors, plain = workspace_status(workspace)
     if as_json:
-        say_json({"metrics": [each.as_dict() for each in statuses], "monitors": [each.as_dict() for each in monitors]})
+        say_json(plain)
         return
     if not statuses:
         say("There are no metrics here yet. `calibrant demo` writes an example workspace.")

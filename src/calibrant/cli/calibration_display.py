@@ -1,8 +1,8 @@
 """A calibration in the terminal."""
 
 from calibrant.cli.terminal import say, table
-from calibrant.files.reports.calibration import CalibrationReport, JudgeReport
-from calibrant.files.reports.formats import count, figure, number, percent
+from calibrant.core.formats import count, figure, number, percent
+from calibrant.reports.calibration import CalibrationReport, JudgeReport
 from calibrant.stats.escalation import EscalationFit
 
 _DISAGREEMENTS = 5

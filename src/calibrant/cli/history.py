@@ -14,25 +14,13 @@ def runs(
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")] = 20, as_json: shared.Json = False
 ) -> None:
     """List the stored runs, newest first."""
-    from datetime import datetime
-
     from calibrant.cli.terminal import say, say_json, table
-    from calibrant.files.reports.formats import percent
-    from calibrant.workspace.reporting import is_abandoned
+    from calibrant.core.formats import percent
+    from calibrant.runs.history import recent_runs
 
     with shared.current_workspace() as workspace:
-        found = workspace.store.runs.recent(limit) if workspace.has_store else []
-    listed = [
-        {
-            "run": run.id,
-            "started": datetime.fromtimestamp(run.created_at).astimezone().isoformat(" ", "seconds"),
-            "name": run.name,
-            "state": "interrupted" if is_abandoned(run) else run.state,
-            "rows": run.size,
-            "pass_rates": {summary.name: summary.pass_rate for summary in run.summaries if summary.rows},
-        }
-        for run in found
-    ]
+        found = recent_runs(workspace, limit)
+    listed = [run.as_dict() for run in found]
     if as_json:
         say_json(listed)
     elif not found:
@@ -65,24 +53,24 @@ def show(
 
     from calibrant.cli import run_display, terminal
     from calibrant.core.errors import UsageError, did_you_mean
-    from calibrant.files.reports.exports import WRITERS, export
-    from calibrant.store.runs import ResultFilter
-    from calibrant.workspace import reporting
+    from calibrant.core.summary import ResultFilter
+    from calibrant.reports.exports import WRITERS, Exportable, export
+    from calibrant.runs import history
 
     shared.check_outputs(out, WRITERS)
     with shared.current_workspace() as workspace:
-        run = workspace.store.runs.get(run_id)
+        run = history.get_run(workspace, run_id)
         if metric is not None and metric not in (names := [summary.name for summary in run.summaries]):
             raise UsageError(f"The run has no metric '{metric}'. {did_you_mean(metric, names)}")
         wanted = ResultFilter(metric, () if everything or row else ("fail", "error", "skipped"), row_id=row)
-        found = workspace.store.runs.find(run, wanted, limit=limit + 1)
+        found = history.find_results(workspace, run, wanted, limit + 1)
         if row and not found:
             raise UsageError(f"The run {run.id} has no result for the row '{row}'.")
-        logged = reporting.with_logs(workspace, [each.result for each in found[:limit]])
+        logged = history.with_logs(workspace, [each.result for each in found[:limit]])
         shown = [replace(each, result=result) for each, result in zip(found, logged, strict=False)]
-        report = reporting.report(workspace, run, by=by or ())
+        report = history.report(workspace, run, by=by or ())
         for path in out or ():
-            export(reporting.exportable(workspace, report), path)
+            export(Exportable.stored(workspace, report), path)
     if as_json:
         results = [{**asdict(each.result), "fields": each.case.fields} for each in shown]
         terminal.say_json(report.as_dict() | {"definition": run.definition, "results": results})
@@ -103,15 +91,15 @@ def compare(
     """Pair two runs' rows by id, and test whether their flips and scores differ by more than noise."""
     from calibrant.cli.run_display import show_caveats, show_change
     from calibrant.cli.terminal import say_json
-    from calibrant.files.reports.comparison import compare_both_ways, verdict_of
-    from calibrant.workspace import reporting
+    from calibrant.runs import baselines
+    from calibrant.runs.comparison import compare_both_ways, comparison_as_dict, verdict_of
 
     with shared.current_workspace() as workspace:
-        baseline = reporting.load_baseline(workspace, before)
-        changes = compare_both_ways(baseline, reporting.results_at(workspace, after))
+        baseline = baselines.load_baseline(workspace, before)
+        changes = compare_both_ways(baseline, baselines.results_at(workspace, after))
     verdict = verdict_of(changes)
     if as_json:
-        say_json(verdict.as_dict() | {"metrics": {change.metric: change.as_dict() for change in changes}})
+        say_json(comparison_as_dict(changes))
     else:
         for change in changes:
             show_change(change, change.metric)
@@ -125,11 +113,11 @@ def prune(
 ) -> None:
     """Delete old runs, stored replies and live events. Labels, their rows and calibrations stay."""
     from calibrant.cli.terminal import say
-    from calibrant.workspace import reporting
-    from calibrant.workspace.monitoring.retention import prune_monitors
+    from calibrant.monitoring.retention import prune_monitors
+    from calibrant.runs import history
 
     with shared.current_workspace() as workspace:
-        old_runs, replies = reporting.prune(workspace, older_than)
+        old_runs, replies = history.prune(workspace, older_than)
         monitors = prune_monitors(workspace, older_than)
     say(f"Deleted {old_runs:,} runs and {replies:,} replies older than {older_than:g} days.")
     for name, (events, days) in monitors.items():

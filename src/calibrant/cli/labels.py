@@ -35,9 +35,9 @@ def sample(
     from collections import Counter
 
     from calibrant.cli.terminal import say, table
-    from calibrant.files.labels import SHEET_SUFFIXES
-    from calibrant.files.reports.exports import check_destination
-    from calibrant.workspace.calibration import labelling
+    from calibrant.files.text import check_destination
+    from calibrant.labels import labelling
+    from calibrant.labels.sheets import SHEET_SUFFIXES
 
     if (data is None) == (run is None):
         raise UsageError("Say where to draw from, with either `--data FILE` or `--run RUN`.")
@@ -90,23 +90,22 @@ def import_(
 ) -> None:
     """Store a file's labels. Importing it again changes nothing."""
     from calibrant.cli.terminal import say
-    from calibrant.workspace.calibration.label_files import corpus_from_file
-    from calibrant.workspace.calibration.labelling import import_labels
-    from calibrant.workspace.monitoring.corpora import find_corpus
+    from calibrant.labels.labelling import import_labels
+    from calibrant.labels.reading import corpus_from_file
+    from calibrant.project.catalogue import find_corpus
 
     with shared.current_workspace() as workspace:
         path, key = find_corpus(workspace, name)
         corpus = corpus_from_file(
+            workspace,
             file,
             metric=workspace.load_metric(path),
             key=key,
             data=data,
-            stored_rows=workspace.store.labels.rows(key),
             dimension=dimension,
             reading=shared.reading(column, encoding, sheet),
             annotator=annotator,
             by_model=model_labelled,
-            stored_labels=workspace.store.labels.labels(key),
         )
         done = import_labels(workspace, key, corpus, overwrite=overwrite, new_round=new_round, confirm=_ask)
     say(f"Round {done.round}: {done.added:,} labels added, {done.replaced:,} replaced, {done.unchanged:,} unchanged.")
@@ -129,15 +128,16 @@ def rounds(
 ) -> None:
     """List the rounds of labels. Only one counts."""
     from calibrant.cli.terminal import say_json, table
-    from calibrant.workspace.calibration.dues import date_of
-    from calibrant.workspace.calibration.labelling import restore_round
-    from calibrant.workspace.monitoring.corpora import find_corpus
+    from calibrant.labels.labelling import restore_round
+    from calibrant.labels.labelling import rounds as rounds_of
+    from calibrant.project.alerts import date_of
+    from calibrant.project.catalogue import find_corpus
 
     with shared.current_workspace() as workspace:
         _, key = find_corpus(workspace, name)
         if restore is not None:
             restore_round(workspace, key, restore)
-        found = workspace.store.labels.rounds(key)
+        found = rounds_of(workspace, key)
     if as_json:
         say_json({"rounds": [vars(each) for each in found]})
         return
@@ -165,8 +165,8 @@ def export(
 ) -> None:
     """Write the labels with their texts, to keep in git."""
     from calibrant.cli.terminal import say
-    from calibrant.workspace.calibration import labelling
-    from calibrant.workspace.monitoring.corpora import find_corpus
+    from calibrant.labels import labelling
+    from calibrant.project.catalogue import find_corpus
 
     with shared.current_workspace() as workspace:
         path, key = find_corpus(workspace, name)

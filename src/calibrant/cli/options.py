@@ -10,8 +10,8 @@ import typer
 from calibrant.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from calibrant.files.datasets import Reading
-    from calibrant.workspace.workspace import Workspace
+    from calibrant.datasets.dataset import Reading
+    from calibrant.project.workspace import Workspace
 
 GATE_NOT_MET = 1
 BAD_USAGE = 2
@@ -62,7 +62,7 @@ def pairs(given: Sequence[str] | None, option: str) -> dict[str, str]:
 
 
 def check_outputs(paths: Sequence[Path] | None, suffixes: Iterable[str], *inputs: Path | None) -> None:
-    from calibrant.files.reports.exports import check_destination
+    from calibrant.files.text import check_destination
 
     for path in paths or ():
         check_destination(path, suffixes)
@@ -73,14 +73,14 @@ def check_outputs(paths: Sequence[Path] | None, suffixes: Iterable[str], *inputs
 def reading(
     column: Sequence[str] | None, encoding: str | None, sheet: str | None, limit: int | None = None
 ) -> "Reading":
-    from calibrant.files.datasets import Reading
+    from calibrant.datasets.dataset import Reading
 
     return Reading(pairs(column, "--column"), encoding, sheet, limit)
 
 
 @contextmanager
 def current_workspace(start: Path | None = None) -> Iterator["Workspace"]:
-    from calibrant.workspace.workspace import Workspace
+    from calibrant.project.workspace import Workspace
 
     with closing(Workspace.find(start)) as workspace:
         yield workspace

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from calibrant.cli.terminal import STATUS_STYLES, Cell, say, table
-from calibrant.core.metric import VERDICTS
-from calibrant.core.summary import MetricSummary
+from calibrant.core import formats
+from calibrant.core.formats import count, money, number, percent, percent_range
+from calibrant.core.result import VERDICTS
+from calibrant.core.summary import MetricSummary, StoredResult
 from calibrant.core.verdict import Verdict
-from calibrant.files.reports import formats
-from calibrant.files.reports.comparison import Change
-from calibrant.files.reports.formats import count, money, number, percent, percent_range
-from calibrant.files.reports.run import MetricReport, RunReport, pass_rate
+from calibrant.runs.comparison import Change
 from calibrant.runs.estimate import Estimate
-from calibrant.store.runs import StoredResult
+from calibrant.runs.metric_report import MetricReport, pass_rate
+from calibrant.runs.report import RunReport
 
 _BARS = "·▁▂▃▄▅▆▇█"
 _MOST_FLIPS = 20

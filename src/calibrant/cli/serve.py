@@ -11,7 +11,7 @@ from calibrant.core.errors import UsageError
 if TYPE_CHECKING:
     from socket import socket
 
-    from calibrant.workspace.workspace import Workspace
+    from calibrant.project.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -26,31 +26,38 @@ def serve(
         bool | None,
         typer.Option("--sign-in/--no-sign-in", help="Ask for sign-in. It is on once there is an account."),
     ] = None,
+    score_runs: Annotated[
+        bool,
+        typer.Option(help="Score runs here too. With PostgreSQL, they can be left to wait for `calibrant worker`."),
+    ] = True,
 ) -> None:
     """Open the workspace in a browser, and serve /api/v1."""
     import uvicorn
 
     from calibrant.cli.terminal import say, warn
-    from calibrant.web.app import create_app
-    from calibrant.web.security import LOOPBACK_HOSTS
+    from calibrant.server.app import create_app
+    from calibrant.server.security import LOOPBACK_HOSTS
 
     with shared.current_workspace() as workspace, chdir(workspace.root):
         is_exposed = host not in LOOPBACK_HOSTS
         sign_in = _needs_sign_in(workspace, host, is_exposed=is_exposed, asked=sign_in)
         # With sign-in, a page on another host name gains nothing by reaching this server: it has no cookie.
-        app = create_app(workspace, allowed_hosts=["*"] if sign_in else LOOPBACK_HOSTS, with_sign_in=sign_in)
+        app = create_app(
+            workspace,
+            allowed_hosts=["*"] if sign_in else LOOPBACK_HOSTS,
+            with_sign_in=sign_in,
+            scores_runs=score_runs or not workspace.database_url,
+        )
         with _listen(host, port) as listener:
             address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
             say(f"Serving {workspace.root} at {address}{' with sign-in' if sign_in else ''}")
             if is_exposed:
                 warn("This is plain HTTP, which shows passwords to the network. Put a reverse proxy with TLS in front.")
-            if workspace.database_url:
-                say("Runs go to the workers. Start at least one with `calibrant worker`.")
             uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)).run([listener])
 
 
 def _needs_sign_in(workspace: "Workspace", host: str, *, is_exposed: bool, asked: bool | None) -> bool:
-    from calibrant.workspace.accounts import Accounts
+    from calibrant.project.accounts import Accounts
 
     danger = f"Without sign-in, anyone who reaches {host} could spend your keys."
     if asked is False:

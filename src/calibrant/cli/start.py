@@ -21,7 +21,7 @@ def init(
 ) -> None:
     """Write an empty workspace."""
     from calibrant.cli.terminal import say
-    from calibrant.workspace.scaffold import write_workspace
+    from calibrant.project.scaffold import write_workspace
 
     written = write_workspace(folder, "medical" if tutorial else "empty")
     say(f"{'Wrote a workspace in' if written else 'There is already a workspace in'} {folder.resolve()}.")
@@ -38,18 +38,20 @@ def demo(
     """Write an example workspace and run it. Half of its rows are meant to fail."""
     from calibrant.cli.run import present, work_on
     from calibrant.cli.terminal import say, table
-    from calibrant.workspace import jobs, reporting, running
-    from calibrant.workspace.scaffold import write_workspace
+    from calibrant.project.scaffold import write_workspace
+    from calibrant.reports.exports import Exportable
+    from calibrant.runs import history, lifecycle, preparing
+    from calibrant.runs.config import RunConfig
 
     write_workspace(folder, "demo")
     say(f"The example workspace is in {folder}. Its rows are invented and model-labelled.")
     if not run:
         return
     with shared.current_workspace(folder) as workspace, chdir(workspace.root):
-        prepared = jobs.prepare(workspace, "support", jobs.RunOptions(judge=judge))
-        finished = work_on(workspace, running.start(workspace, prepared), prepared.job)
-        report = reporting.report(workspace, finished)
-        rows = reporting.exportable(workspace, report).rows()
+        prepared = preparing.prepare(workspace, "support", RunConfig(judge=judge))
+        finished = work_on(workspace, lifecycle.start(workspace, prepared), prepared.spec)
+        report = history.report(workspace, finished)
+        rows = Exportable.stored(workspace, report).rows()
         say()
         table(
             ("Row", "output", *(summary.name for summary in finished.summaries)),
@@ -64,6 +66,6 @@ def demo(
 
 def _outcome(result: "Result") -> tuple[str, str]:
     from calibrant.cli.terminal import STATUS_STYLES
-    from calibrant.files.reports.formats import number
+    from calibrant.core.formats import number
 
     return f"{result.status} {number(result.score)}", STATUS_STYLES[result.status]

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from calibrant.files.reports.formats import printable
+from calibrant.core.formats import printable
 
 T = TypeVar("T")
 Cell = str | tuple[str, str]

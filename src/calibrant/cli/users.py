@@ -11,7 +11,7 @@ import typer
 from calibrant.cli import options as shared
 
 if TYPE_CHECKING:
-    from calibrant.workspace.accounts import Accounts
+    from calibrant.project.accounts import Accounts
 
 commands = typer.Typer()
 users = typer.Typer(help="Accounts for `serve`. Once there is one, it asks for sign-in.", no_args_is_help=True)
@@ -99,7 +99,7 @@ def revoke_token(token_id: Annotated[str, typer.Argument(metavar="ID", help="Fro
 
 @contextmanager
 def _accounts() -> Iterator["Accounts"]:
-    from calibrant.workspace.accounts import Accounts
+    from calibrant.project.accounts import Accounts
 
     with shared.current_workspace() as workspace:
         yield Accounts(workspace)

@@ -1,4 +1,4 @@
-"""`worker`."""
+"""`worker` and `tasks`."""
 
 from typing import Annotated
 
@@ -25,10 +25,31 @@ def worker(
     """Score queued runs and live monitors. Needs PostgreSQL; start as many as you like."""
     import asyncio
 
-    from calibrant.workspace.queueing import DEAD_AFTER_SECONDS, open_dispatch
+    from calibrant.tasks.control import DEAD_AFTER_SECONDS, require_postgresql
+    from calibrant.tasks.worker import Worker
+    from calibrant.tasks.workflows import BATCHES, TASKS
 
     with shared.current_workspace() as workspace:
-        open_dispatch(workspace)  # Names a missing extra, which the next import would trip over.
-        from calibrant.worker.loop import Worker
+        require_postgresql(workspace)
+        asyncio.run(Worker(workspace, [TASKS, BATCHES], concurrency, dead_after or DEAD_AFTER_SECONDS).work())
 
-        asyncio.run(Worker(workspace, concurrency=concurrency, dead_after=dead_after or DEAD_AFTER_SECONDS).work())
+
+@commands.command()
+def tasks(
+    cancel: Annotated[str | None, typer.Option(metavar="TASK", help="Cancel this one.")] = None,
+    as_json: shared.Json = False,
+) -> None:
+    """List the background work that has not ended: runs, calibrations, live events and webhooks."""
+    from calibrant.cli.terminal import say_json, table
+    from calibrant.tasks import control
+
+    with shared.current_workspace() as workspace:
+        if cancel:
+            control.cancel(workspace, cancel)
+        found = control.unfinished_tasks(workspace)
+    if as_json:
+        say_json([vars(each) for each in found])
+    else:
+        table(
+            ("Task", "name", "done", ""), ((e.id, e.name, f"{e.done:,} of {e.size:,}", e.note) for e in found), indent=0
+        )

@@ -1,9 +1,10 @@
 """The vocabulary between scoring and judges: closed questions and their answers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
+T = TypeVar("T")
 NOT_APPLICABLE = "not_applicable"
 
 
@@ -33,7 +34,7 @@ class Question:
 
 
 @dataclass(frozen=True, slots=True)
-class Inquiry:
+class JudgeRequest:
     """All that a judge is asked about one row at once."""
 
     questions: tuple[Question, ...]
@@ -46,6 +47,19 @@ class Inquiry:
     temperature: float = 0.0
     draw: int = 0
     """Tells apart repeats of the same request."""
+
+
+@dataclass(frozen=True, slots=True)
+class WritingRequest:
+    """A request for a JSON object that fits `schema`."""
+
+    instruction: str
+    evidence: Mapping[str, str]
+    """Untrusted text by name."""
+    schema: Mapping[str, Any]
+    wants: ClassVar[str] = "writing"
+    temperature: ClassVar[float] = 0.0
+    draw: ClassVar[int] = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,8 +98,11 @@ class Judge(Protocol):
     def slow_to_explain(self) -> bool:
         """Whether an explanation costs far more than a score, so that passing rows go without."""
 
-    def request(self, inquiry: Inquiry) -> Mapping[str, Any]:
-        """Exactly what `ask` would send."""
+    def request(self, query: JudgeRequest | WritingRequest) -> Mapping[str, Any]:
+        """Exactly what would be sent."""
 
-    async def ask(self, inquiry: Inquiry, log: list[Call]) -> tuple[Answer, ...]:
+    async def ask(self, query: JudgeRequest, log: list[Call]) -> tuple[Answer, ...]:
         """One answer per question, or `RowError`. Each reply received is added to `log`."""
+
+    async def write(self, query: WritingRequest, read: Callable[[dict[str, Any]], T], log: list[Call]) -> T:
+        """What `read` makes of the judge's object. If it raises `UnreadableReplyError`, the judge is asked again."""

@@ -8,7 +8,7 @@ from functools import cached_property
 from calibrant.core.case import STANDARD_FIELDS, Case
 from calibrant.core.errors import UsageError
 from calibrant.core.hashing import digest
-from calibrant.core.metric import VERDICTS
+from calibrant.core.result import VERDICTS
 
 ADJUDICATED = "adjudicated"
 """The annotator name of a label that settles a disagreement."""

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from calibrant.core.hashing import digest
 from calibrant.core.judging import Call
 
+VerdictWord = Literal["none", "minor", "partial", "mostly", "fully"]
+VERDICTS: tuple[str, ...] = get_args(VerdictWord)
 Status = Literal["pass", "fail", "error", "skipped"]
 
 
@@ -59,8 +61,8 @@ class Result:
         return self.status == "pass"
 
     def __bool__(self) -> bool:
-        """So that `assert score(...)` cannot pass on a row that did not."""
-        return self.passed
+        """So that `assert score(...)` cannot pass on a row that did not, or that lacked a value for a criterion."""
+        return self.passed and all(each.cause != "missing_value" for each in self.skipped_criteria)
 
     def as_dict(self) -> dict[str, Any]:
         """The result as a line of a results file, without its verbose log."""

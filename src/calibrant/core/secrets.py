@@ -22,10 +22,12 @@ _SHORTEST = 8
 _MAY_ESCAPE_LETTERS = re.compile(r"%[0-9a-f]{2}|\\u00|&#")
 
 _CREDENTIAL = re.compile(
-    r"(?i)[\w-]*(authorization|(api|access|auth|private|secret|subscription)[-_]?key|token|secret|password|cookie)"
+    r"(?i)(?!(max|min|stop|eos|bos|pad|next|page)[-_])"
+    r"[\w-]*(authorization|(api|access|auth|private|secret|subscription)[-_]?key|token|secret|password)"
 )
-_PERHAPS_CREDENTIAL = re.compile(r"(?i)([\w-]*[-_])?(key|auth|sig|signature)")
-_SCHEME = re.compile(r"(?i)(bearer|basic) [\w.+/=~-]{8,}")
+_PERHAPS_CREDENTIAL = re.compile(r"(?i)([\w-]*[-_])?(key|auth|sig|signature|code|cookie)")
+_RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{10}")
+_SCHEME = re.compile(r"(?i:bearer|basic) (?![a-z]+$)[\w.+/=~-]{8,}")
 
 
 class Redactor:
@@ -75,7 +77,10 @@ def redact(text: str) -> str:
 
 def _environment() -> Iterator[str]:
     for name in os.environ:
-        if _SECRET_VARIABLE.fullmatch(name):
+        # A self-hosted server's key is often a plain word, which answers may hold too.
+        if _SECRET_VARIABLE.fullmatch(name) and (
+            name.startswith(PREFIX) or not re.fullmatch("[A-Za-z]{1,15}", os.environ[name])
+        ):
             yield os.environ[name].strip()
         elif name.endswith("_CUSTOM_HEADERS"):
             yield from (line.partition(":")[2].strip() for line in os.environ[name].splitlines())
@@ -151,10 +156,15 @@ def literal_key_in(value: object, name: str = "") -> str | None:
         return next(filter(None, (literal_key_in(item, key) for key, item in value.items())), None)
     if isinstance(value, list):
         return next(filter(None, (literal_key_in(item, name) for item in value)), None)
-    if not isinstance(value, str | int) or _is_filled_in(text := str(value).strip()):
+    if not isinstance(value, str) or _is_filled_in(text := value.strip()):
         return None
     is_named_so = _CREDENTIAL.fullmatch(name) and re.search(r"[\w.+/=~-]{6}", text) and text[0] != "<"
-    looks_so = _PERHAPS_CREDENTIAL.fullmatch(name) and re.fullmatch(r"(?=.*\d)\S{12,}", text)
+    looks_so = (
+        _PERHAPS_CREDENTIAL.fullmatch(name)
+        and " " not in text
+        and len(text) >= (32 if "code" in name else 12)
+        and _RANDOM.search(text)
+    )
     return name or "a value" if is_named_so or looks_so or _SCHEME.fullmatch(text) or redact(text) != text else None
 
 
@@ -164,21 +174,25 @@ def literal_key_in_url(url: str) -> str | None:
     return literal_key_in(dict(parse_qsl(url.partition("?")[2]))) or ("the address" if redact(url) != url else None)
 
 
-def without_literal_keys(value: Any, name: str = "") -> Any:
-    """A JSON value in which each key that was spelled out has become a reference to a variable."""
-    reference = f"${{{PREFIX}KEY}}"
-    if isinstance(value, dict):
-        return {key: without_literal_keys(item, key) for key, item in value.items()}
-    if isinstance(value, list):
-        return [without_literal_keys(item, name) for item in value]
-    if isinstance(value, str) and name in ("url", "base_url", "webhook") and literal_key_in_url(value):
-        address = redact(value.replace(f"{_user_info(value)}@", "", 1))
-        return re.sub(
-            r"(?<=[?&])([^=&]+)=[^&]*",
-            lambda pair: f"{pair[1]}={reference}" if literal_key_in_url(f"?{pair[0]}") else pair[0],
-            address,
+def literal_keys(value: Any, name: str = "") -> Iterator[str]:
+    """Each key that a JSON value spells out."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else ((name, each) for each in value):
+            yield from literal_keys(item, key)
+    elif isinstance(value, str) and name in ("url", "base_url"):
+        yield from literal_keys(
+            {"password": _user_info(value).rpartition(":")[2], **dict(parse_qsl(value.partition("?")[2]))}
         )
-    return reference if literal_key_in(value, name) else value
+    elif literal_key_in(value, name):
+        yield str(value).rpartition(" ")[2]
+
+
+def without_literal_keys(value: Any) -> Any:
+    """A JSON value in which each key that was spelled out has become a reference to a variable."""
+    text = re.sub(r'(?<="base_url": ")(\w+://)[^"/@]*@', r"\1", json.dumps(value))
+    for key in literal_keys(value):
+        text = text.replace(json.dumps(key)[1:-1], f"${{{PREFIX}KEY}}")
+    return json.loads(text)
 
 
 def refuse_literal_key(place: str | None, instead: str = f"write ${{{PREFIX}NAME}} in its place") -> None:

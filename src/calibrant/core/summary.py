@@ -1,13 +1,17 @@
 """A run in figures."""
 
+import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
 from typing import Any, Literal, Self
 
-from calibrant.core.result import Result
+from calibrant.core.case import Case
+from calibrant.core.result import Result, Status
 
 HISTOGRAM_BINS = 10
+_SILENT_SECONDS = 10
 
 RunState = Literal["loading", "running", "cancelling", "done", "stopped"]
 
@@ -174,3 +178,46 @@ class Run:
     """A frozen copy of what was run."""
     fingerprint: str = ""
     """Equal for runs of the same rows, metrics and options."""
+    task: str | None = None
+    """Set if the workers have it. Resuming makes a new task, with a new budget."""
+    capabilities: Sequence[dict[str, Any]] | None = None
+    """What each of its models accepts, once one worker has found out for all."""
+    resumed: bool = False
+    has_baseline: bool = False
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("running", "cancelling")
+
+    @property
+    def is_abandoned(self) -> bool:
+        """The command that worked on it died without a word. A dead worker's rows go to another."""
+        return self.is_active and not self.task and time.time() - self.updated_at > _SILENT_SECONDS
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "run": self.id,
+            **{key: getattr(self, key) for key in ("name", "message", "size", "done", "created_at")},
+            "state": "interrupted" if self.is_abandoned else self.state,
+            "started": datetime.fromtimestamp(self.created_at).astimezone().isoformat(" ", "seconds"),
+            "rows": self.size,
+            "pass_rates": {summary.name: summary.pass_rate for summary in self.summaries if summary.rows},
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class StoredResult:
+    position: int
+    case: Case
+    result: Result
+
+
+@dataclass(frozen=True)
+class ResultFilter:
+    metric: str | None = None
+    statuses: Sequence[Status] = ()
+    unmet: str | None = None
+    """The text of a criterion that was not met."""
+    row_id: str | None = None
+    position: int | None = None
+    scores: tuple[float, float] | None = None

@@ -1,1 +1,1 @@
-"""Definitions, datasets, labels and reports on disk."""
+"""Text and YAML files, with errors that name the file and the line."""

@@ -11,15 +11,10 @@ from pydantic import TypeAdapter, ValidationError
 from calibrant.core.definition import InapplicableKeyError
 from calibrant.core.errors import UsageError, did_you_mean
 from calibrant.core.limits import MAX_DEFINITION_BYTES
-from calibrant.core.metric import AnyMetric, Metric
-from calibrant.core.plan import Plan, Settings
 from calibrant.core.secrets import redact
-from calibrant.files.layout import CHECKS_FOLDER, find_root
-from calibrant.files.python_checks import load_check
 from calibrant.files.text import reading, shown
 from calibrant.files.yaml_reader import QUOTE_IT, YamlDocument
 
-KINDS: dict[str, Any] = {"metric": AnyMetric, "plan": Plan, "settings": Settings}
 _MOST_PROBLEMS = 10
 
 Steps = tuple[str | int, ...]
@@ -54,16 +49,6 @@ def read_document(path: Path) -> YamlDocument:
     return YamlDocument(read_definition(path), shown(path))
 
 
-def load_metric(path: Path, root: Path | None = None) -> Metric:
-    """A metric without a `name` takes its file's."""
-    document = read_document(path)
-    data = {"name": path.stem} | _without_blanks(document.data) if isinstance(document.data, dict) else document.data
-    beside = path.resolve().parent
-    root = root or find_root(beside) or (beside.parent if beside.name == "metrics" else beside)
-    metric: Metric = validate(AnyMetric, data, root, document)
-    return metric
-
-
 def load(kind: Any, path: Path, root: Path) -> Any:
     document = read_document(path)
     return validate(kind, document.data, root, document)
@@ -71,10 +56,9 @@ def load(kind: Any, path: Path, root: Path) -> Any:
 
 def validate(kind: Any, data: Any, root: Path, document: YamlDocument | None = None) -> Any:
     """Build a definition from plain data. Its Python checks come from the workspace at `root`."""
-    data = _without_blanks(data)
-    context = {"load_check": lambda name: load_check(root / CHECKS_FOLDER, name)}
+    data = without_blanks(data)
     try:
-        return _adapter(kind).validate_python(data, context=context)
+        return _adapter(kind).validate_python(data, context={"root": root})
     except ValidationError as failure:
         errors = failure.errors()
         # A mistyped key also shows as a missing one, and a bad item as a list that is too short.
@@ -92,7 +76,7 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def _without_blanks(data: Any) -> Any:
+def without_blanks(data: Any) -> Any:
     """A key with nothing after it means the default."""
     return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
 

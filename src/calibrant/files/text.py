@@ -1,17 +1,18 @@
 """Reading and writing text files, with errors that name the file."""
 
 import codecs
+import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from calibrant.core.errors import UsageError
+from calibrant.core.errors import Part, UsageError
 
 
 @contextmanager
-def reading(path: Path, encoding: str | None = None, *, remedy: str = "Save it as UTF-8.") -> Iterator[TextIO]:
+def reading(path: Path, encoding: str | None = None, *, advice: Part = "Save it as UTF-8.") -> Iterator[TextIO]:
     try:
         codec = codecs.lookup(encoding or "utf-8").name.replace("utf-8-sig", "utf-8").replace("utf-8", "utf-8-sig")
     except LookupError:
@@ -22,7 +23,7 @@ def reading(path: Path, encoding: str | None = None, *, remedy: str = "Save it a
     except UnicodeError:
         with path.open(encoding=codec.replace("utf-16", "utf-16-le"), errors="replace") as file:
             line = next((number for number, text in enumerate(file, 1) if "\ufffd" in text), 1)
-        raise UsageError(f"{shown(path)}, line {line}: this is not {encoding or 'UTF-8'} text. {remedy}") from None
+        raise UsageError(f"{shown(path)}, line {line}: this is not {encoding or 'UTF-8'} text.", advice) from None
     except OSError as error:
         raise UsageError(f"Cannot read {shown(path)}: {error.strerror}.") from None
 
@@ -57,3 +58,11 @@ def shown(path: Path) -> str:
     """The path as the user would type it from here."""
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def check_destination(path: Path, suffixes: Iterable[str]) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise UsageError(f"{shown(path)}: cannot write this type of file. Use one of {', '.join(suffixes)}.")
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UsageError(f"Cannot write {shown(path)}. Choose a file in a folder that you can write to.")

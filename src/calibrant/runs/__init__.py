@@ -1,1 +1,1 @@
-"""Running many rows: the journal, rate limits, budgets and connectors."""
+"""Runs: one config, one runner, targets, the verdict and comparisons."""

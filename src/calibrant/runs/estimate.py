@@ -1,4 +1,4 @@
-"""What a job would cost, worked out with no judge call."""
+"""What a spec would cost, worked out with no judge call."""
 
 import json
 from collections.abc import Iterable
@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from itertools import islice
 
 from calibrant.core.case import Case
-from calibrant.judges.base import Usage
-from calibrant.judges.prices import cost_of
-from calibrant.runs.bench import Bench
-from calibrant.runs.judge import JournalledJudge
-from calibrant.scoring.grade import PlannedRequest
+from calibrant.core.judging import WritingRequest
+from calibrant.metrics.grade import PlannedRequest
+from calibrant.models.base import Usage
+from calibrant.models.judge import ModelJudge
+from calibrant.models.prices import cost_of
+from calibrant.runs.runner import Runner
 
 _BYTES_PER_TOKEN = (5.5, 3.0)
 """For the low and the high end. Requests are measured as JSON, reply schema included."""
@@ -41,14 +42,14 @@ class Estimate:
     high: Amounts
 
 
-async def estimate(bench: Bench, cases: Iterable[Case]) -> list[Estimate]:
-    ends = [(Amounts(), Amounts()) for _ in bench.scorers]
-    cached = [0] * len(bench.scorers)
+async def estimate(runner: Runner, cases: Iterable[Case]) -> list[Estimate]:
+    ends = [(Amounts(), Amounts()) for _ in runner.scorers]
+    cached = [0] * len(runner.scorers)
     rows, remaining = 0, iter(cases)
     while page := list(islice(remaining, _ROWS_AT_ONCE)):
         rows += len(page)
-        for index, scorer in enumerate(bench.scorers):
-            if bench.application:
+        for index, scorer in enumerate(runner.scorers):
+            if runner.target:
                 # The outputs do not exist yet, so a check might decide any row.
                 stand_ins = dict.fromkeys(scorer.metric.judged_fields, "value") | {"actual_output": _STAND_IN_OUTPUT}
                 unknown = [
@@ -59,39 +60,41 @@ async def estimate(bench: Bench, cases: Iterable[Case]) -> list[Estimate]:
                 planned = [
                     request for case in page if await scorer.reaches_judge(case) for request in scorer.requests(case)
                 ]
-            unanswered = _unanswered(bench, planned)
+            unanswered = _unanswered(runner, planned)
             cached[index] += len(planned) - len(unanswered)
             for request in unanswered:
                 for end in (0, 1) if request.certain else (1,):
                     _add(ends[index][end], request, end)
-    names = [(each.metric.name, each.grader.judge_name if each.grader else "") for each in bench.scorers]
+    names = [(each.metric.name, each.grader.judge_name if each.grader else "") for each in runner.scorers]
     return [Estimate(*name, rows, hits, *amounts) for name, hits, amounts in zip(names, cached, ends, strict=True)]
 
 
-def _judge_of(request: PlannedRequest) -> JournalledJudge:
-    assert isinstance(request.judge, JournalledJudge)
+def _judge_of(request: PlannedRequest) -> ModelJudge:
+    assert isinstance(request.judge, ModelJudge)
     return request.judge
 
 
-def _unanswered(bench: Bench, planned: list[PlannedRequest]) -> list[PlannedRequest]:
-    replies = bench.session.journal.replies
-    if replies is None or bench.job.fresh or bench.application:
+def _unanswered(runner: Runner, planned: list[PlannedRequest]) -> list[PlannedRequest]:
+    replies = runner.context.journal.replies
+    if replies is None or runner.spec.config.fresh or runner.target:
         return planned
-    keys = [_judge_of(request).key(request.body, request.inquiry.draw) for request in planned]
-    answered = replies.look_up(keys, since=bench.job.replies_since)
+    keys = [_judge_of(request).key(request.body, request.query.draw) for request in planned]
+    answered = replies.look_up(keys, since=runner.spec.replies_since)
     return [request for key, request in dict(zip(keys, planned, strict=True)).items() if key not in answered]
 
 
 def _add(amounts: Amounts, request: PlannedRequest, end: int) -> None:
-    channel, body, inquiry = _judge_of(request).channel, dict(request.body), request.inquiry
-    per_question = _TOKENS_PER_CHOICE[end] + (inquiry.wants != "choices") * _TOKENS_PER_EXPLANATION[end]
-    usage = Usage(
-        round(len(json.dumps(body, ensure_ascii=False).encode()) / _BYTES_PER_TOKEN[end]),
-        max(
-            len(inquiry.questions) * per_question, round(end * _THINKING_SHARE * channel.model.most_output_tokens(body))
-        ),
+    client, body, query = _judge_of(request).client, dict(request.body), request.query
+    most = client.model.most_output_tokens(body)
+    per_question = _TOKENS_PER_CHOICE[end] + (query.wants != "choices") * _TOKENS_PER_EXPLANATION[end]
+    written = (
+        round((_THINKING_SHARE, 0.5)[end] * most)
+        if isinstance(query, WritingRequest)
+        else len(query.questions) * per_question
     )
-    cost = cost_of(channel.spec, usage)
+    read = round(len(json.dumps(body, ensure_ascii=False).encode()) / _BYTES_PER_TOKEN[end])
+    usage = Usage(read, max(written, round(end * _THINKING_SHARE * most)))
+    cost = cost_of(client.spec, usage)
     amounts.requests += 1
     amounts.input_tokens += usage.input_tokens
     amounts.output_tokens += usage.output_tokens

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibrant.stats.figures import Figure
+from calibrant.core.figures import Figure
 from calibrant.stats.rates import wilson_interval
 from calibrant.stats.resampling import (
     BOUND_RISK,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibrant.core.figures import Figure
 from calibrant.stats.agreement import mid_ranks, plain_kappa
-from calibrant.stats.figures import Figure
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from calibrant.stats.figures import Figure, exceeds
+from calibrant.core.figures import Figure, exceeds
 from calibrant.stats.sampling import HOLDOUT_SHARE
 
 Band = Literal["none", "ci", "unattended"]
@@ -20,7 +20,7 @@ _ONE_SIDED = "People passed every row or failed every row, so the metric's pass 
 
 
 @dataclass(frozen=True)
-class Evidence:
+class BandInputs:
     """Everything that a band rests on."""
 
     kappa: Figure
@@ -54,7 +54,7 @@ class _Obstacle:
     """None where more labels would not remove it."""
 
 
-def decide_band(evidence: Evidence) -> BandDecision:
+def decide_band(evidence: BandInputs) -> BandDecision:
     """The highest band whose every condition holds."""
     band: Band = "none"
     earned: list[str] = []
@@ -83,7 +83,7 @@ def _rows_to_settle(obstacles: list[_Obstacle]) -> int | None:
     return int(math.ceil(need / step) * step)
 
 
-def _corpus_obstacles(evidence: Evidence) -> list[_Obstacle]:
+def _corpus_obstacles(evidence: BandInputs) -> list[_Obstacle]:
     obstacles = [_Obstacle(reason) for reason in evidence.objections]
     alpha, twice = evidence.alpha.value, evidence.rows_labelled_twice
     if alpha is not None and exceeds(MIN_ALPHA, alpha):
@@ -115,7 +115,7 @@ def _corpus_obstacles(evidence: Evidence) -> list[_Obstacle]:
     return obstacles
 
 
-def _judge_obstacles(evidence: Evidence, line: float) -> list[_Obstacle]:
+def _judge_obstacles(evidence: BandInputs, line: float) -> list[_Obstacle]:
     kappa, bound = evidence.kappa.value, evidence.kappa.lower_bound
     if kappa is None:
         return [_Obstacle(str(evidence.kappa.note))]

@@ -7,13 +7,13 @@ from typing import TypeVar
 
 import numpy as np
 
+from calibrant.core.figures import Figure, exceeds
 from calibrant.stats.agreement import confusion_matrix, missed_failures, plain_kappa, spearman, weighted_kappa
 from calibrant.stats.annotators import AnnotatorAgreement, annotator_agreement
-from calibrant.stats.bands import LINES, Band, Evidence, decide_band
-from calibrant.stats.corpus import Corpus, LabelledRow
+from calibrant.stats.bands import LINES, Band, BandInputs, decide_band
+from calibrant.stats.corpus import LabelledColumns, LabelledRow
 from calibrant.stats.correction import JudgeAccuracy, judge_accuracy
 from calibrant.stats.cuts import can_fit, cross_validated_labels, cuts_worth_keeping
-from calibrant.stats.figures import Figure, exceeds
 from calibrant.stats.resampling import BOUND_RISK, MIN_GROUPS, Floats, Ints, Mask
 from calibrant.stats.rolling import AgreementBaseline, agreement_baseline
 from calibrant.stats.scale import Cuts, Scale
@@ -76,13 +76,13 @@ def calibrate_judge(
     """
     if cuts:
         scale.check_cuts(cuts)
-    corpus = Corpus.of(rows, scale)
+    corpus = LabelledColumns.of(rows, scale)
     comparable = [row for row in rows if row.is_comparable]
     latest = _Labelling(comparable, scale, cuts, cuts_were_fitted)
     human, human_passed, labels, passed = corpus.human, latest.human_passed, latest.labels, latest.passed
     annotators = annotator_agreement(row.labels for row in rows)
     evidence_of = partial(
-        Evidence,
+        BandInputs,
         alpha=annotators.alpha,
         rows=len(corpus),
         rows_labelled_twice=sum(len(row.labels) >= 2 for row in comparable),
@@ -141,7 +141,7 @@ class _Labelling:
     """The label and the verdict that the judge gives each comparable row."""
 
     def __init__(self, rows: Sequence[LabelledRow], scale: Scale, cuts: Sequence[float] | None, fitted: bool) -> None:
-        self.corpus = corpus = Corpus.of(rows, scale)
+        self.corpus = corpus = LabelledColumns.of(rows, scale)
         self._scale = scale
         self.human_passed = corpus.human >= scale.pass_label
         self._has_verdicts = bool(rows) and all(row.passed is not None for row in rows)
@@ -178,7 +178,7 @@ _TOO_LITTLE_TO_FIT = Figure.undefined(
 )
 
 
-def _passes(labels: Ints, corpus: Corpus, scale: Scale) -> Mask:
+def _passes(labels: Ints, corpus: LabelledColumns, scale: Scale) -> Mask:
     return (labels >= scale.pass_label) & ~corpus.under_floor
 
 

@@ -54,7 +54,7 @@ class LabelledRow:
 
 
 @dataclass(frozen=True)
-class Corpus:
+class LabelledColumns:
     """The comparable rows as columns. `corpus[mask]` is the corpus of those rows."""
 
     scores: Floats
@@ -68,7 +68,7 @@ class Corpus:
     """The labels of the rows that do not follow the cuts."""
 
     @classmethod
-    def of(cls, rows: Sequence[LabelledRow], scale: Scale) -> "Corpus":
+    def of(cls, rows: Sequence[LabelledRow], scale: Scale) -> "LabelledColumns":
         for row in rows:
             _check(row, scale)
         rows = [row for row in rows if row.is_comparable]
@@ -90,8 +90,8 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, rows: Mask) -> "Corpus":
-        return Corpus(*(getattr(self, column.name)[rows] for column in fields(self)))
+    def __getitem__(self, rows: Mask) -> "LabelledColumns":
+        return LabelledColumns(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     def judge_labels(self, cuts: Sequence[float], scale: Scale) -> Ints:
         return np.where(self.follows_cuts, apply_cuts(self.scores, cuts, scale), self.fixed_labels)

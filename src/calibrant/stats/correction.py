@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import pvariance
 
-from calibrant.stats.figures import Figure
+from calibrant.core.figures import Figure
 from calibrant.stats.rates import wilson_interval
 
 # Joining intervals treats the correction as linear, which at 0.95 under-covers a little on small corpora.

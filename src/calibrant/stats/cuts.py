@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from calibrant.core.figures import exceeds
 from calibrant.stats.agreement import plain_kappa
-from calibrant.stats.corpus import Corpus
-from calibrant.stats.figures import exceeds
+from calibrant.stats.corpus import LabelledColumns
 from calibrant.stats.resampling import MIN_GROUPS, Floats, Ints, group_folds
 from calibrant.stats.scale import Cuts, Scale
 
@@ -14,13 +14,13 @@ _SPLITS = 9
 _BEYOND_ANY_SCORE = 1.1
 
 
-def can_fit(corpus: Corpus) -> bool:
+def can_fit(corpus: LabelledColumns) -> bool:
     """Whether there is enough to fit cuts on and to cross-validate them."""
     judged_groups = np.unique(corpus.groups[corpus.follows_cuts])
     return len(judged_groups) >= MIN_GROUPS and len(np.unique(corpus.human)) > 1
 
 
-def fit_cuts(corpus: Corpus, scale: Scale) -> Cuts:
+def fit_cuts(corpus: LabelledColumns, scale: Scale) -> Cuts:
     """The cuts with the highest kappa on these rows. Rows that a check decided keep their label.
 
     A score of 1 always earns `pass_label` or more, so the cut there can serve as a threshold.
@@ -47,7 +47,7 @@ def fit_cuts(corpus: Corpus, scale: Scale) -> Cuts:
         best_cuts, best_kappa, guess = cuts, kappa, max(kappa, 0.0)
 
 
-def cross_validated_labels(corpus: Corpus, scale: Scale) -> Ints:
+def cross_validated_labels(corpus: LabelledColumns, scale: Scale) -> Ints:
     """Each row's label under cuts fitted without its group.
 
     One split into folds can be lucky, so several are tried and the one with the median kappa is kept.
@@ -61,7 +61,7 @@ def cross_validated_labels(corpus: Corpus, scale: Scale) -> Ints:
     return sorted(attempts, key=lambda labels: plain_kappa(corpus.human, labels))[_SPLITS // 2]
 
 
-def cuts_worth_keeping(development: Corpus, unfitted: Ints, scale: Scale) -> Cuts | None:
+def cuts_worth_keeping(development: LabelledColumns, unfitted: Ints, scale: Scale) -> Cuts | None:
     """Cuts fitted on these rows, or None unless cross-validation shows that they beat `unfitted` labels."""
     if not can_fit(development):
         return None

@@ -7,10 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from calibrant.core.errors import UsageError
+from calibrant.core.figures import Figure
 from calibrant.stats.agreement import kappa_of_means, kappa_terms, weighted_kappa
-from calibrant.stats.corpus import Corpus, LabelledRow
+from calibrant.stats.corpus import LabelledColumns, LabelledRow
 from calibrant.stats.cuts import can_fit, point_between
-from calibrant.stats.figures import Figure
 from calibrant.stats.resampling import MIN_GROUPS, Floats, Ints, Mask, group_folds
 from calibrant.stats.scale import Scale
 
@@ -67,14 +67,14 @@ def fit_escalation(
         for index, (row, score) in enumerate(zip(rows, strong_scores, strict=True))
         if row.is_comparable and (score is not None or not row.decided_by_judge)
     }
-    corpus = Corpus.of([cheap for cheap, _ in pairs.values()], scale)
+    corpus = LabelledColumns.of([cheap for cheap, _ in pairs.values()], scale)
     if not can_fit(corpus[~corpus.held_out]):
         raise UsageError(
             f"Fitting an escalation needs rows that both judges scored in {MIN_GROUPS} or more groups, "
             "and two or more labels."
         )
     cheap = corpus.judge_labels(cuts, scale)
-    strong = Corpus.of([strong for _, strong in pairs.values()], scale).judge_labels(cuts, scale)
+    strong = LabelledColumns.of([strong for _, strong in pairs.values()], scale).judge_labels(cuts, scale)
 
     def search(part: Mask) -> _Candidates:
         return _Candidates.of(corpus[part], cheap[part], strong[part])
@@ -114,7 +114,7 @@ class _Candidates:
     shares: Floats
 
     @classmethod
-    def of(cls, corpus: Corpus, cheap: Ints, strong: Ints) -> "_Candidates":
+    def of(cls, corpus: LabelledColumns, cheap: Ints, strong: Ints) -> "_Candidates":
         open_rows = corpus.follows_cuts
         edges = _edges(corpus.scores[open_rows])
         steps = np.searchsorted(edges[1:-1], corpus.scores[open_rows], side="right")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from statistics import NormalDist
 
-from calibrant.stats.figures import Figure
+from calibrant.core.figures import Figure
 from calibrant.stats.rates import paired_change_p_value, t_score
 
 SIGNIFICANCE = 0.05

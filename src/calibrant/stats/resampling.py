@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from calibrant.stats.figures import Figure
+from calibrant.core.figures import Figure
 from calibrant.stats.rates import t_score
 
 Floats = NDArray[np.float64]

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibrant.core.figures import Figure
 from calibrant.stats.agreement import Labels, confusion_cells, kappa_of_means, kappa_terms
-from calibrant.stats.figures import Figure
 from calibrant.stats.resampling import RESAMPLES, Floats, Ints, with_interval
 from calibrant.stats.scale import Scale
 

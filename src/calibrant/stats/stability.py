@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibrant.core.figures import Figure, exceeds
 from calibrant.stats.bands import LINES
-from calibrant.stats.figures import Figure, exceeds
 from calibrant.stats.rates import wilson_interval
 from calibrant.stats.resampling import resampled_means, with_interval
 

@@ -2,37 +2,15 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import asdict
+from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select, update
 
+from calibrant.core.accounts import Role, Token, User
 from calibrant.core.errors import UsageError
 from calibrant.store.database import Database
 from calibrant.store.schema.team import attempts, sign_ins, tokens, users
-
-Role = Literal["admin", "editor", "annotator"]
-TokenKind = Literal["api", "ingest"]
-
-
-@dataclass(frozen=True)
-class User:
-    key: str
-    """The name without its letter case."""
-    name: str
-    role: Role
-    created_at: float
-
-
-@dataclass(frozen=True)
-class Token:
-    id: str
-    name: str
-    kind: TokenKind
-    created_at: float
-    expires_at: float | None
-    owner: User
-
 
 _USER = (users.c.key, users.c.name, users.c.role, users.c.created_at)
 _TOKENS = select(tokens.c.id, tokens.c.name, tokens.c.kind, tokens.c.created_at, tokens.c.expires_at, *_USER).join(

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from calibrant.core.case import Case
+from calibrant.core.days import DAY, day_of
 from calibrant.core.hashing import digest
-from calibrant.core.live import DAY, day_of
 from calibrant.core.result import Result, Status
 from calibrant.store.database import Database
 from calibrant.store.results import detail_of, result_from
@@ -43,7 +43,7 @@ class Event:
     received_at: float
     case: Case
     failures: int = 0
-    """How often the judge was out of reach for it."""
+    """How often the judge was out of reach for it, or its worker died."""
 
 
 class Tally(NamedTuple):
@@ -109,29 +109,44 @@ class Events:
                 _count(connection, monitor, received=len(numbers), waiting=len(numbers))
             return len(numbers)
 
-    def claim(self, monitor: str, holder: str, limit: int, now: float, until: float) -> list[Event]:
-        """Lease the oldest events that nobody holds."""
-        free = select(_queue.event).where(_queue.monitor == monitor, _queue.free_at <= now).order_by(_queue.event)
+    def claim(self, monitor: str, holder: str, limit: int, now: float) -> list[Event]:
+        """Take the oldest events that nobody holds. Any that `holder` has come first: its process died on them."""
+        mine = (_queue.monitor == monitor, _queue.holder == holder)
+        free = select(_queue.event).where(_queue.monitor == monitor, _queue.holder == "", _queue.free_at <= now)
         with self._db.writing() as connection:
-            numbers = connection.scalars(free.limit(limit).with_for_update(skip_locked=True)).all()
-            if not numbers:
-                return []
-            connection.execute(update(monitor_queue).where(_queue.event.in_(numbers)), _lease(holder, until))
-        query = select(*_EVENT, _queue.failures).join(monitor_queue).where(_queue.event.in_(numbers))
+            if not connection.execute(update(monitor_queue).where(*mine).values(failures=_queue.failures + 1)).rowcount:
+                oldest = free.order_by(_queue.event).limit(limit).with_for_update(skip_locked=True)
+                taken = update(monitor_queue).where(_queue.event.in_(connection.scalars(oldest).all()))
+                connection.execute(taken, {"holder": holder})
         with self._db.reading() as connection:
+            query = select(*_EVENT, _queue.failures).join(monitor_queue).where(*mine)
             return [_event(*row) for row in connection.execute(query.order_by(_queue.event))]
 
     def has_free(self, monitor: str, now: float) -> bool:
-        return self._exists(select(_queue.event).where(_queue.monitor == monitor, _queue.free_at <= now))
+        return self._exists(
+            select(_queue.event).where(_queue.monitor == monitor, _queue.holder == "", _queue.free_at <= now)
+        )
 
     def has_waiting(self, days: Days) -> bool:
         return self._exists(select(_queue.event).join(monitor_events).where(*days.conditions))
 
-    def renew(self, numbers: Sequence[int], holder: str, until: float) -> None:
-        self._update_held(numbers, holder, _lease(holder, until))
+    def release(self, monitor: str, holder: str, failed: int | None = None, free_at: float = 0.0) -> None:
+        """Put back all that the holder has, or the one event that `failed`."""
+        held = update(monitor_queue).where(_queue.monitor == monitor, _queue.holder == holder)
+        if failed is not None:
+            held = held.where(_queue.event == failed).values(failures=_queue.failures + 1, free_at=free_at)
+        with self._db.writing() as connection:
+            connection.execute(held.values(holder=""))
 
-    def release(self, numbers: Sequence[int], holder: str, *, free_at: float = 0.0, failed: bool = False) -> None:
-        self._update_held(numbers, holder, _lease("", free_at) | {"failures": _queue.failures + int(failed)})
+    def drop_waiting(self, monitor: str) -> None:
+        """They stay stored, but are not scored."""
+        with self._db.writing() as connection:
+            _lock(connection, monitor)
+            _count(
+                connection,
+                monitor,
+                waiting=-connection.execute(delete(monitor_queue).where(_queue.monitor == monitor)).rowcount,
+            )
 
     def finish(self, monitor: str, outcomes: Sequence[Outcome]) -> int:
         """Take the events off the queue and store what became of them. An event's first outcome stands."""
@@ -226,12 +241,6 @@ class Events:
         with self._db.reading() as connection:
             return connection.scalar(query.limit(1)) is not None
 
-    def _update_held(self, numbers: Sequence[int], holder: str, values: Mapping[str, Any]) -> None:
-        if numbers:
-            held = update(monitor_queue).where(_queue.event.in_(numbers), _queue.holder == holder)
-            with self._db.writing() as connection:
-                connection.execute(held.values(**values))
-
     def _tally(self, connection: Connection, monitor: str, amounts: Mapping[tuple[int, Tally], int]) -> None:
         rows = [
             {"monitor": monitor, "day": day, "key": digest(tally), "amount": amount, **tally._asdict()}
@@ -257,10 +266,6 @@ def _lock(connection: Connection, monitor: str) -> int:
 def _count(connection: Connection, monitor: str, **changes: int) -> None:
     sums = {name: _counts[name] + change for name, change in changes.items()}
     connection.execute(update(monitor_counts).where(_counts.monitor == monitor).values(**sums))
-
-
-def _lease(holder: str, until: float) -> dict[str, Any]:
-    return {"holder": holder, "free_at": until}
 
 
 def _event(number: int, key: str, received_at: float, row_id: str, fields: str, failures: int = 0) -> Event:

@@ -1,10 +1,10 @@
-"""Monitors' frozen definitions, and whose turn it is to look after them."""
+"""Monitors' frozen definitions, and when each is next reviewed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sqlalchemy import case, select, update
+from sqlalchemy import select, update
 
 from calibrant.core.hashing import digest
 from calibrant.store.database import Database
@@ -24,6 +24,11 @@ class StoredMonitor:
     paused_until: float
     upkeep_at: float
 
+    @property
+    def origin(self) -> str:
+        """What the journal books its replies to."""
+        return f"monitor-{digest(self.monitor)}"
+
 
 class Monitors:
     def __init__(self, database: Database) -> None:
@@ -39,10 +44,8 @@ class Monitors:
         revision = digest([definition, contracts])
         changed = {"active": True, "revision": revision, "definition": definition, "contracts": contracts}
         changed |= {"problem": "", "paused_until": 0.0, "upkeep_at": 0.0}
-        saving = self._db.insert(monitors).values(monitor=name, upkeep_holder="", upkeep={}, **changed)
+        saving = self._db.insert(monitors).values(monitor=name, upkeep={}, **changed)
         differs = (monitors.c.revision != revision) | ~monitors.c.active
-        # An upkeep in progress keeps its lease.
-        changed["upkeep_at"] = case((monitors.c.upkeep_holder == "", 0.0), else_=monitors.c.upkeep_at)
         counts = {"monitor": name, "received": 0, "waiting": 0, "scored": 0, "over_budget": 0}
         with self._db.writing() as connection:
             connection.execute(saving.on_conflict_do_update(index_elements=["monitor"], set_=changed, where=differs))
@@ -57,19 +60,13 @@ class Monitors:
     def settle_contracts(self, name: str, revision: str, contracts: Sequence[str]) -> None:
         self._update(name, monitors.c.revision == revision, contracts=contracts)
 
-    def begin_upkeep(self, name: str, holder: str, now: float, until: float) -> dict[str, Any] | None:
-        """Take the monitor's upkeep if it is due, and give what the last one left."""
-        taking = update(monitors).where(monitors.c.monitor == name, monitors.c.upkeep_at <= now)
-        taking = taking.values(upkeep_at=until, upkeep_holder=holder)
-        with self._db.writing() as connection:
-            left: dict[str, Any] | None = connection.scalar(taking.returning(monitors.c.upkeep))
-        return left
+    def review_state(self, name: str) -> dict[str, Any]:
+        """What the last review left for the next."""
+        with self._db.reading() as connection:
+            return dict(connection.scalar(select(monitors.c.upkeep).where(monitors.c.monitor == name)) or {})
 
-    def renew_upkeep(self, name: str, holder: str, until: float) -> None:
-        self._update(name, monitors.c.upkeep_holder == holder, upkeep_at=until)
-
-    def end_upkeep(self, name: str, holder: str, left: Mapping[str, Any], next_at: float) -> None:
-        self._update(name, monitors.c.upkeep_holder == holder, upkeep_at=next_at, upkeep_holder="", upkeep=left)
+    def schedule_review(self, name: str, at: float, **changed: Any) -> None:
+        self._update(name, upkeep_at=at, **changed)
 
     def wipe_deleted(self) -> None:
         """SQLite's log keeps deleted text until it is emptied."""

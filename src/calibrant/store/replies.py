@@ -106,12 +106,12 @@ class Replies:
                 for row in connection.execute(select(*columns).where(replies.c.id.in_(page)))
             ]
 
-    def learned_dialect(self, model: str) -> dict[str, Any]:
+    def learned_capabilities(self, model: str) -> dict[str, Any]:
         """What earlier runs found that the model refuses."""
         with self._db.reading() as connection:
             return connection.scalar(select(dialects.c.changes).where(dialects.c.model == model)) or {}
 
-    def learn_dialect(self, model: str, changes: Mapping[str, Any]) -> None:
+    def learn_capabilities(self, model: str, changes: Mapping[str, Any]) -> None:
         with self._db.writing() as connection:
             self._db.upsert(connection, dialects, [{"model": model, "changes": changes}])
 

@@ -1,24 +1,27 @@
-"""A result as the store keeps it: the columns that are searched, and the rest as JSON."""
+"""A result as the store keeps it: the columns that are searched, and the rest as JSON, by name."""
 
-from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from calibrant.core.judging import Call
 from calibrant.core.result import CriterionResult, Result, SkippedCriterion, Status
 
+_PLAIN = ("reason", "decided_by", "borderline", "error", "arithmetic", "group")
 
-def detail_of(result: Result) -> list[Any]:
-    return [
-        result.reason,
-        result.decided_by,
-        [(each.text, each.verdict, each.explanation, each.met) for each in result.criteria],
-        [(each.text, each.reason, each.cause) for each in result.skipped_criteria],
-        result.borderline,
-        result.error,
-        result.arithmetic,
-        [(call.id, call.served_model) for call in result.calls],
-        result.group,
-    ]
+
+def detail_of(result: Result) -> dict[str, Any]:
+    """What is empty is left out."""
+    detail = {name: value for name in _PLAIN if (value := getattr(result, name))}
+    if result.criteria:
+        detail["criteria"] = [
+            {"text": each.text, "verdict": each.verdict, "explanation": each.explanation, "met": each.met}
+            for each in result.criteria
+        ]
+    if result.skipped_criteria:
+        detail["skipped_criteria"] = [asdict(each) for each in result.skipped_criteria]
+    if result.calls:
+        detail["calls"] = {call.id: call.served_model for call in result.calls}
+    return detail
 
 
 def result_from(
@@ -27,25 +30,19 @@ def result_from(
     contract: str,
     status: Status,
     score: float | None,
-    detail: Sequence[Any],
+    detail: dict[str, Any],
     preset: str | None = None,
 ) -> Result:
-    """Its calls hold only their ids and served models; `Replies.calls` gives the rest."""
-    reason, decided_by, criteria, skipped, borderline, error, arithmetic, calls, *group = detail
+    """It uses up `detail`. The calls hold only their ids and served models; `Replies.calls` gives the rest."""
     return Result(
         id=row_id,
         metric=metric,
         contract=contract,
         status=status,
         score=score,
-        reason=reason,
-        decided_by=decided_by,
-        criteria=tuple([CriterionResult(*each) for each in criteria]),
-        skipped_criteria=tuple([SkippedCriterion(*each) for each in skipped]),
-        borderline=borderline,
-        error=error,
-        group="".join(group),
         preset=preset,
-        arithmetic=arithmetic,
-        calls=tuple([Call(call_id, {}, "", served_model) for call_id, served_model in calls]),
+        criteria=tuple([CriterionResult(**each) for each in detail.pop("criteria", ())]),
+        skipped_criteria=tuple([SkippedCriterion(**each) for each in detail.pop("skipped_criteria", ())]),
+        calls=tuple([Call(call_id, {}, "", served) for call_id, served in detail.pop("calls", {}).items()]),
+        **detail,
     )

@@ -6,18 +6,18 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import and_, bindparam, delete, exists, func, insert, select, update
 
 from calibrant.core.case import Case
-from calibrant.core.errors import UsageError
+from calibrant.core.errors import UsageError, remedy
 from calibrant.core.hashing import digest
-from calibrant.core.result import Result, Status
-from calibrant.core.summary import MetricSummary, Run, RunState
+from calibrant.core.result import Result
+from calibrant.core.summary import MetricSummary, ResultFilter, Run, RunState, StoredResult
 from calibrant.store.database import Database
 from calibrant.store.results import detail_of, result_from
-from calibrant.store.schema.runs import results, run_rows, runs
+from calibrant.store.schema.runs import baselines, results, run_rows, runs
 
 _PAGE = 500
 _PAGE_CHARACTERS = 8_000_000
@@ -32,24 +32,6 @@ class ScoredRow:
     """The fields that the application returned."""
 
 
-@dataclass(frozen=True, slots=True)
-class StoredResult:
-    position: int
-    case: Case
-    result: Result
-
-
-@dataclass(frozen=True)
-class ResultFilter:
-    metric: str | None = None
-    statuses: Sequence[Status] = ()
-    unmet: str | None = None
-    """The text of a criterion that was not met."""
-    row_id: str | None = None
-    position: int | None = None
-    scores: tuple[float, float] | None = None
-
-
 class Runs:
     def __init__(self, database: Database) -> None:
         self._db = database
@@ -61,12 +43,13 @@ class Runs:
         definition: Mapping[str, Any],
         summaries: Sequence[MetricSummary],
         rows: Iterable[tuple[str, str]],
+        task: str | None = None,
     ) -> Run:
         """Store a run and its rows, each an id and its fields as ASCII JSON."""
         run_id, now = secrets.token_hex(4), time.time()
         fresh = {"id": run_id, "name": name, "fingerprint": fingerprint, "state": "loading", "message": ""}
         counts = {"size": 0, "done": 0, "created_at": now, "updated_at": now}
-        content = {"summaries": [summary.stored() for summary in summaries], "definition": definition}
+        content = {"summaries": [summary.stored() for summary in summaries], "definition": definition, "task": task}
         with self._db.writing() as connection:
             connection.execute(insert(runs), fresh | counts | content)
         size = 0
@@ -92,14 +75,11 @@ class Runs:
             )
         if len(found) != 1:
             problem = "More than one run starts with" if found else "There is no run"
-            raise UsageError(f"{problem} '{reference}'. `calibrant runs` lists them.")
+            raise UsageError(f"{problem} '{reference}'.", remedy("list_runs"))
         return found[0]
 
     def recent(self, limit: int | None, *, name: str | None = None, offset: int = 0) -> list[Run]:
         return self._select(*([runs.c.name == name] if name else []), limit=limit, offset=offset)
-
-    def in_state(self, *states: RunState) -> list[Run]:
-        return self._select(runs.c.state.in_(states))
 
     def latest_with(self, fingerprint: str) -> Run | None:
         return next(iter(self._select(runs.c.fingerprint == fingerprint, limit=1)), None)
@@ -113,24 +93,60 @@ class Runs:
         with self._db.writing() as connection:
             connection.execute(delete(runs).where(runs.c.id == run_id))
 
-    def reopen(self, run_id: str, definition: Mapping[str, Any]) -> None:
+    def reopen(
+        self, run_id: str, definition: Mapping[str, Any], blank: Sequence[MetricSummary], task: str | None
+    ) -> None:
         """Make a stopped run ready to go on. Its rows in error are tried again."""
         in_error = select(results.c.position).where(results.c.run_id == run_id, results.c.status == "error")
         mine = results.c.run_id == run_id
         with self._db.writing() as connection:
             connection.execute(delete(results).where(mine, results.c.position.in_(in_error.scalar_subquery())))
             done = connection.scalar(select(func.count()).where(mine, results.c.metric == 0))
-        self._update(run_id, state="running", message="", done=done, definition=definition)
+        anew = {"definition": definition, "summaries": [each.stored() for each in blank], "capabilities": None}
+        self._update(run_id, state="running", message="", done=done, task=task, resumed=True, **anew)
 
-    def mark_resumed(self, run: Run) -> None:
-        self._update(run.id, definition={**run.definition, "resumed": True})
+    def with_the_workers(self) -> list[tuple[str, str]]:
+        """The id and the task of each such run that has not ended."""
+        query = select(runs.c.id, runs.c.task).where(runs.c.state.in_(("running", "cancelling")), runs.c.task != "")
+        with self._db.reading() as connection:
+            return [(*row,) for row in connection.execute(query.order_by(runs.c.created_at))]
 
-    def cancel(self, run_id: str) -> None:
-        """Ask whoever works on the run to stop."""
+    def mark_resumed(self, run_id: str) -> None:
+        self._update(run_id, resumed=True)
+
+    def settle(self, run_id: str, blank: Sequence[MetricSummary], capabilities: Sequence[Any] | None) -> None:
+        unsettled = update(runs).where(runs.c.id == run_id, runs.c.capabilities.is_(None), runs.c.state != "stopped")
         with self._db.writing() as connection:
             connection.execute(
-                update(runs).where(runs.c.id == run_id, runs.c.state == "running"), {"state": "cancelling"}
+                unsettled, {"capabilities": capabilities, "summaries": [each.stored() for each in blank]}
             )
+
+    def set_baseline(self, run_id: str, metrics: Any) -> None:
+        with self._db.writing() as connection:
+            self._db.upsert(connection, baselines, [{"run_id": run_id, "metrics": metrics, "comparison": None}])
+
+    def keep_comparison(self, run_id: str, comparison: Any) -> None:
+        with self._db.writing() as connection:
+            connection.execute(update(baselines).where(baselines.c.run_id == run_id), {"comparison": comparison})
+
+    def baseline(self, run_id: str, part: Literal["metrics", "comparison"]) -> Any:
+        with self._db.reading() as connection:
+            return connection.scalar(select(baselines.c[part]).where(baselines.c.run_id == run_id))
+
+    def unscored_batches(self, run_id: str, size: int, *, most: int | None = None) -> list[tuple[int, int]]:
+        """The rows that have no results, as ranges of at most `size` positions."""
+        position = run_rows.c.position
+        unscored = ~exists().where(results.c.run_id == run_id, results.c.position == position)
+        query = select(func.min(position), func.max(position)).where(run_rows.c.run_id == run_id, unscored)
+        batches = query.group_by(position // size).order_by(func.min(position)).limit(most)
+        with self._db.reading() as connection:
+            return [(first, last + 1) for first, last in connection.execute(batches)]
+
+    def stop(self, run_id: str, because: str) -> None:
+        """Tell whoever works on the run to stop. The first reason stands."""
+        running = update(runs).where(runs.c.id == run_id, runs.c.state == "running")
+        with self._db.writing() as connection:
+            connection.execute(running, {"state": "cancelling", "message": because})
 
     def close(self, run_id: str, summaries: Sequence[MetricSummary], stopped_because: str = "") -> None:
         stored = [summary.stored() for summary in summaries]
@@ -249,7 +265,10 @@ class Runs:
             yield from rows
 
     def _select(self, *conditions: Any, limit: int | None = None, offset: int = 0) -> list[Run]:
-        query = select(runs).where(runs.c.state != "loading", *conditions).order_by(runs.c.created_at.desc())
+        has_baseline = exists().where(baselines.c.run_id == runs.c.id).label("has_baseline")
+        query = (
+            select(runs, has_baseline).where(runs.c.state != "loading", *conditions).order_by(runs.c.created_at.desc())
+        )
         with self._db.reading() as connection:
             rows = connection.execute(query.limit(limit).offset(offset)).mappings().all()
         return [

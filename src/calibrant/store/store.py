@@ -2,14 +2,15 @@
 
 from calibrant.store.calibrations import Calibrations
 from calibrant.store.database import Database
+from calibrant.store.drift import Drift
 from calibrant.store.events import Events
 from calibrant.store.labels import Labels
 from calibrant.store.ledger import Ledger
 from calibrant.store.monitors import Monitors
 from calibrant.store.replies import Replies
 from calibrant.store.runs import Runs
+from calibrant.store.tasks import CalibrationTasks, Workers
 from calibrant.store.turns import Turns
-from calibrant.store.watches import Watches
 
 
 class Store:
@@ -22,5 +23,7 @@ class Store:
         self.calibrations = Calibrations(database)
         self.monitors = Monitors(database)
         self.events = Events(database)
-        self.watches = Watches(database)
+        self.drift = Drift(database)
+        self.workers = Workers(database)
+        self.calibration_tasks = CalibrationTasks(database)
         self.turns = Turns(database)

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from calibrant import Metric
-from calibrant.workspace.workspace import Workspace
+from calibrant.project.workspace import Workspace
 from support.web import lenient_judge_labels, support_rows
 
 

@@ -4,7 +4,7 @@ import threading
 
 from playwright.sync_api import expect
 
-from calibrant.workspace.workspace import Workspace
+from calibrant.project.workspace import Workspace
 from support.web import BRAND_TONE, PLAN, support_rows, until
 
 HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script>'

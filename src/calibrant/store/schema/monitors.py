@@ -26,7 +26,6 @@ monitors = Table(
     Column("problem", AnyText, nullable=False),
     Column("paused_until", Double, nullable=False),
     Column("upkeep_at", Double, nullable=False),
-    Column("upkeep_holder", Text, nullable=False),
     Column("upkeep", Json, nullable=False),
 )
 
@@ -60,7 +59,7 @@ monitor_queue = Table(
     Column("free_at", Double, nullable=False),
     Column("holder", Text, nullable=False),
     Column("failures", Integer, nullable=False),
-    Index(None, "monitor", "event"),
+    Index(None, "monitor", "holder", "event"),
 )
 
 monitor_results = Table(

@@ -1,6 +1,6 @@
 """Tables for runs, the journal and the ledger."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, false
 
 from calibrant.store.schema.base import AnyText, Json, metadata
 
@@ -15,7 +15,7 @@ runs = Table(
     Column("id", Text, primary_key=True),
     Column("name", AnyText, nullable=False),
     Column("fingerprint", Text, nullable=False, index=True),
-    Column("state", Text, nullable=False),
+    Column("state", Text, nullable=False, index=True),
     Column("message", AnyText, nullable=False),
     Column("size", Integer, nullable=False),
     Column("done", Integer, nullable=False),
@@ -23,7 +23,13 @@ runs = Table(
     Column("updated_at", Double, nullable=False),
     Column("summaries", Json, nullable=False),
     Column("definition", Json, nullable=False),
+    Column("task", Text),
+    Column("capabilities", Json),
+    Column("resumed", Boolean, nullable=False, server_default=false()),
 )
+
+# A copy of the results that a run is compared with, and what came of it.
+baselines = Table("baselines", metadata, _run_id(), Column("metrics", Json, nullable=False), Column("comparison", Json))
 
 run_rows = Table(
     "run_rows",
@@ -76,7 +82,7 @@ claims = Table(
     Column("until", Double, nullable=False),
 )
 
-# An account is one command, one turn of the workers at a run, or one day of a monitor.
+# An account is one command, one task, or one day of a monitor.
 ledger = Table(
     "ledger",
     metadata,

@@ -1,18 +1,28 @@
 """Tables for accounts, and for what workers share."""
 
-from sqlalchemy import Column, Double, ForeignKey, Integer, Table, Text
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, Table, Text
 
 from calibrant.store.schema.base import AnyText, Json, metadata
 
-# A run that the workers have. Resuming it makes a new one, with a new budget.
-handovers = Table(
-    "handovers",
+# Heartbeats, by the database's clock.
+workers = Table(
+    "workers",
     metadata,
     Column("id", Text, primary_key=True),
-    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), nullable=False, unique=True),
-    Column("stopped_because", AnyText, nullable=False),
-    Column("dialects", Json),
-    Column("summaries", Json, nullable=False),
+    Column("seen_at", Double, nullable=False),
+    Column("concurrency", Integer),
+    Column("scores_runs", Boolean, nullable=False),
+)
+
+# Each metric's latest calibration that the server was asked for.
+calibration_tasks = Table(
+    "calibration_tasks",
+    metadata,
+    Column("metric", AnyText, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("running", Boolean, nullable=False),
+    Column("cancelled", Boolean, nullable=False),
+    Column("details", Json, nullable=False),
 )
 
 # When the next call to a rate-limited service may start, by the database's clock.

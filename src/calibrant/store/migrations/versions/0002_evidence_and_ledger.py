@@ -1,4 +1,4 @@
-"""One ledger, claims on requests, and pooled measurements. Frozen metrics keep what their judges were shown."""
+"""One ledger, pooled measurements, and tasks in place of the queue. Frozen metrics keep what their judges saw."""
 
 import hashlib
 import json
@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from alembic import op
-from sqlalchemy import Column, Double, ForeignKeyConstraint, PrimaryKeyConstraint, Text, text
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, Text, false, text
 
-from calibrant.core.secrets import without_literal_keys
+from calibrant.core.secrets import literal_keys, without_literal_keys
 
 revision = "0002"
 down_revision = "0001"
@@ -30,8 +30,10 @@ def upgrade() -> None:
     op.execute("UPDATE rounds SET changed_at = (SELECT max(created_at) FROM labels WHERE metric = rounds.metric)")
     _amend("calibrations", "id", "evidence", _date_evidence, "created_at")
     _amend("runs", "id", "summaries", _name_presets, "definition")
-    run_definition = "(SELECT definition FROM runs WHERE runs.id = run_id)"
-    _amend("handovers", "id", "summaries", _name_presets, run_definition)
+    _give_runs_tasks()
+    _remove_echoed_keys()
+    _name_details("results", "run_id", "position", "metric")
+    _name_details("monitor_results", "event", "metric")
     _amend("runs", "id", "definition", _frozen_job)
     _amend("monitors", "monitor", "definition", _frozen_monitor)
     _amend("replies", "id", "request", without_literal_keys, where="""request LIKE '%"url":%'""")
@@ -41,42 +43,43 @@ def _create_tables() -> None:
     op.drop_table("holds")
     op.add_column("replies", Column("most_cost", Double))
     op.add_column("rounds", Column("changed_at", Double))
-    op.create_table(
-        "claims",
-        Column("key", Text, nullable=False),
-        Column("holder", Text, nullable=False),
-        Column("until", Double, nullable=False),
-        PrimaryKeyConstraint("key"),
+    op.add_column("runs", Column("task", Text))
+    op.add_column("runs", Column("capabilities", Text))
+    op.add_column("runs", Column("resumed", Boolean, nullable=False, server_default=false()))
+    op.drop_column("monitors", "upkeep_holder")
+    op.drop_index("ix_monitor_queue_monitor_event", "monitor_queue")
+    op.create_index("ix_monitor_queue_monitor_holder_event", "monitor_queue", ["monitor", "holder", "event"])
+    op.create_index("ix_runs_state", "runs", ["state"])
+    run = Column(
+        "run_id", Text, ForeignKey("runs.id", name="fk_baselines_run_id", ondelete="CASCADE"), primary_key=True
     )
+    account = ForeignKey("ledger.account", name="fk_holds_account", ondelete="CASCADE")
+    held = Column("account", Text, account, nullable=False, index=True)
+    op.create_table("baselines", run, *_required(metrics=Text), Column("comparison", Text))
+    op.create_table("claims", *_keys("key"), *_required(holder=Text, until=Double))
     op.create_table(
-        "ledger",
-        Column("account", Text, nullable=False),
-        Column("spent", Double, nullable=False),
-        Column("reached_cap", Double),
-        Column("updated_at", Double, nullable=False),
-        PrimaryKeyConstraint("account"),
+        "ledger", *_keys("account"), *_required(spent=Double, updated_at=Double), Column("reached_cap", Double)
     )
-    op.create_table(
-        "holds",
-        Column("id", Text, nullable=False),
-        Column("account", Text, nullable=False),
-        Column("amount", Double, nullable=False),
-        Column("until", Double, nullable=False),
-        Column("holder", Text, nullable=False),
-        ForeignKeyConstraint(["account"], ["ledger.account"], name=op.f("fk_holds_account"), ondelete="CASCADE"),
-        PrimaryKeyConstraint("id"),
-    )
-    op.create_index(op.f("ix_holds_account"), "holds", ["account"])
+    op.create_table("holds", *_keys("id"), held, *_required(amount=Double, until=Double, holder=Text))
     op.create_table(
         "measurements",
-        Column("contract", Text, nullable=False),
-        Column("text_key", Text, nullable=False),
-        Column("replies", Text, nullable=False),
-        Column("served", Text, nullable=False),
-        Column("replied_at", Double, nullable=False),
-        Column("outcome", Text, nullable=False),
-        PrimaryKeyConstraint("contract", "text_key", "replies"),
+        *_keys("contract", "text_key", "replies"),
+        *_required(served=Text, replied_at=Double, outcome=Text),
     )
+    op.create_table(
+        "workers", *_keys("id"), *_required(seen_at=Double, scores_runs=Boolean), Column("concurrency", Integer)
+    )
+    op.create_table(
+        "calibration_tasks", *_keys("metric"), *_required(id=Text, running=Boolean, cancelled=Boolean, details=Text)
+    )
+
+
+def _keys(*names: str) -> list[Column[str]]:
+    return [Column(name, Text, primary_key=True) for name in names]
+
+
+def _required(**types: Any) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name, kind in types.items()]
 
 
 def _move_spending() -> None:
@@ -89,9 +92,70 @@ def _move_spending() -> None:
     accounts += [(key, spent, None) for key, spent in connection.execute(text("SELECT id, spent FROM handovers"))]
     for account, spent, cap in accounts:
         values = {"account": account, "spent": spent, "cap": cap, "now": time.time()}
-        connection.execute(text("INSERT INTO ledger VALUES (:account, :spent, :cap, :now)"), values)
+        connection.execute(text("INSERT INTO ledger VALUES (:account, :spent, :now, :cap)"), values)
     op.drop_table("monitor_spending")
-    op.drop_column("handovers", "spent")
+
+
+def _give_runs_tasks() -> None:
+    """A run that the server or the workers had goes on, under the budget that it had."""
+    connection = op.get_bind()
+    handed = "(SELECT {} FROM handovers WHERE run_id = runs.id)".format
+    op.execute(f"UPDATE runs SET message = {handed('stopped_because')} WHERE id IN (SELECT run_id FROM handovers)")
+    active = text(f"SELECT id, definition, {handed('id')} FROM runs WHERE state IN ('running', 'cancelling')")
+    for run_id, definition, task in connection.execute(active).all():
+        if json.loads(definition)["owner"] != "command":
+            connection.execute(
+                text("UPDATE runs SET task = :task WHERE id = :id"), {"task": task or run_id, "id": run_id}
+            )
+    op.drop_table("handovers")
+    op.execute("UPDATE monitor_queue SET holder = ''")
+
+
+def _remove_echoed_keys() -> None:
+    connection = op.get_bind()
+    frozen = connection.scalars(text("SELECT definition FROM runs")).all()
+    for key in {key for each in frozen for key in literal_keys(json.loads(each)["connector"])}:
+        for place in ("replies.body", "replies.request", "run_rows.fetched", "results.detail", "runs.message"):
+            table, column = place.split(".")
+            replacing = text(
+                f"UPDATE {table} SET {column} = replace({column}, :key, '[secret]') WHERE {column} LIKE :has"
+            )
+            connection.execute(replacing, {"key": key, "has": f"%{key}%"})
+
+
+def _name_details(table: str, *key: str) -> None:
+    connection, columns, bound = op.get_bind(), ", ".join(key), ", ".join(f":{name}" for name in key)
+    after: dict[str, Any] = {}
+    while (
+        rows := connection.execute(
+            text(
+                f"SELECT {columns}, detail FROM {table} {f'WHERE ({columns}) > ({bound})' if after else ''} "
+                f"ORDER BY {columns} LIMIT 2000"
+            ),
+            after,
+        )
+        .mappings()
+        .all()
+    ):
+        named = [
+            {**row, "detail": json.dumps(_named(*json.loads(row["detail"])), separators=(",", ":"))} for row in rows
+        ]
+        connection.execute(text(f"UPDATE {table} SET detail = :detail WHERE ({columns}) = ({bound})"), named)
+        after = {name: rows[-1][name] for name in key}
+
+
+def _named(reason: str, decided_by: str, criteria: Any, skipped: Any, *rest: Any) -> dict[str, Any]:
+    detail = dict(zip(("borderline", "error", "arithmetic", "calls"), rest, strict=True))
+    return detail | {
+        "reason": reason,
+        "decided_by": decided_by,
+        "criteria": [dict(zip(("text", "verdict", "explanation", "met"), each, strict=True)) for each in criteria],
+        "skipped_criteria": [
+            {"text": text, "reason": why, "cause": "missing_value" if why.startswith("The row") else "not_applicable"}
+            for text, why in skipped
+        ],
+        "calls": dict(detail["calls"]),
+    }
 
 
 def _amend(table: str, key: str, column: str, change: Callable[..., Any], *extra: str, where: str = "1 = 1") -> None:

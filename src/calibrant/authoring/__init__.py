@@ -1,0 +1,1 @@
+"""Getting definitions right before they run: lint, known rows, drafts, previews, and edits over HTTP."""

@@ -1,0 +1,1 @@
+"""Tables of rows: reading them, checking them, and writing them safely."""

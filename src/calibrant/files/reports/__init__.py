@@ -1,1 +1,0 @@
-"""Reports: what they hold, and each format that they are written in."""

@@ -1,1 +1,0 @@
-"""The models that answer closed questions: one module per provider, and the local model."""

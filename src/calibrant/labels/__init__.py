@@ -1,0 +1,1 @@
+"""Labels: sampling rows, importing, exporting, and the annotation queue."""

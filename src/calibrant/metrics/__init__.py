@@ -1,0 +1,1 @@
+"""Metrics: a file for each kind, and the one scoring path."""

@@ -1,0 +1,1 @@
+"""Deterministic checks: their definitions, and what they find."""

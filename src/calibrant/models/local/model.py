@@ -1,0 +1,117 @@
+"""The local judge as a `Model`."""
+
+import asyncio
+import json
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from calibrant.core.errors import UnreadableReplyError
+from calibrant.core.hashing import digest
+from calibrant.core.judge_spec import ModelSpec
+from calibrant.core.judging import Answer, JudgeRequest
+from calibrant.models.base import Model, Reply, Request
+from calibrant.models.local import prompts
+from calibrant.models.local.answers import read_answers
+from calibrant.models.local.source import locate, require_extra
+
+if TYPE_CHECKING:
+    from calibrant.models.local.engine import Engine
+
+
+class _AbandonedError(Exception):
+    """Nobody is waiting for the reply any more."""
+
+
+class LocalModel(Model):
+    """A chat model run with Transformers: SmolLM3-3B by default, or `HUB_ID[@REVISION]`, or a folder."""
+
+    slow_to_explain = True
+    max_concurrency = 1
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self._source = locate(spec.model.partition("/")[2] or None)
+        self.name = f"local/{self._source.name}"
+        self.capabilities = {}
+        self._engine: Engine | None = None
+        self._worker: ThreadPoolExecutor | None = None
+        self._folder: Future[Path] | None = None
+        self._abandoned = threading.Event()
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return True
+
+    def request(self, query: JudgeRequest) -> Request:
+        return self._addressed(prompts.for_query(query))
+
+    def writing_request(self, instruction: str, brief: str, schema: Mapping[str, Any]) -> Request:
+        return self._addressed(prompts.for_writing(instruction, brief, schema))
+
+    async def send(self, request: Request) -> Reply:
+        if self._folder is None or (self._folder.done() and self._folder.exception()):
+            self.check_ready()
+            self._folder = _in_daemon_thread(self._source.fetch)
+        folder = await asyncio.wrap_future(self._folder)
+        self._worker = self._worker or ThreadPoolExecutor(1, "calibrant-local")
+        abandoned = threading.Event()
+        try:
+            return await asyncio.wrap_future(self._worker.submit(self._run, folder, request, abandoned))
+        finally:
+            abandoned.set()
+
+    def read(self, query: JudgeRequest, body: str) -> tuple[Answer, ...]:
+        seed = digest([self.request(query), query.draw]) if query.temperature > 0 else None
+        try:
+            return read_answers(query, json.loads(body), seed)
+        except (ValueError, LookupError, TypeError) as error:
+            raise UnreadableReplyError("it does not match the questions") from error
+
+    def text(self, body: str) -> str:
+        return str(json.loads(body)[0])
+
+    def most_output_tokens(self, request: Request) -> int:
+        return len(request["asks"]) * int(request.get("max_tokens", 1))
+
+    def check_ready(self) -> None:
+        require_extra()
+
+    async def close(self) -> None:
+        if worker := self._worker:
+            self._worker = None
+            # At exit the interpreter has joined the worker already, and starts no thread to wait in.
+            if threading.main_thread().is_alive():
+                await asyncio.to_thread(worker.shutdown)
+            self._engine = None
+
+    def _addressed(self, prompt: Request) -> Request:
+        return {"model": self._source.name, "revision": self._source.revision, **prompt}
+
+    def _run(self, folder: Path, request: Request, abandoned: threading.Event) -> Reply:
+        from calibrant.models.local.engine import Engine
+
+        self._abandoned = abandoned
+        self._engine = self._engine or Engine(folder, self._stop_if_abandoned)
+        results, usage = self._engine.run(request)
+        return Reply(json.dumps(results, ensure_ascii=False), f"{request['model']}@{request['revision']}", usage)
+
+    def _stop_if_abandoned(self) -> None:
+        if self._abandoned.is_set():
+            raise _AbandonedError
+
+
+def _in_daemon_thread(fetch: Callable[[], Path]) -> Future[Path]:
+    """A download cannot be interrupted, and an executor's thread would hold up the exit after Ctrl-C."""
+    future: Future[Path] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(fetch())
+        except Exception as error:  # noqa: BLE001 - raised again where the future is awaited
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future

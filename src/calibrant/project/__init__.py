@@ -1,0 +1,1 @@
+"""The workspace: its definition files, the lock, and what a metric's evidence is worth today."""

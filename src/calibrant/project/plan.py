@@ -1,0 +1,125 @@
+"""Definitions of test plans, connectors and the workspace's settings."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+
+from calibrant.core import placeholders
+from calibrant.core.definition import AnyCase, Definition, OneOrMore, Share, Shorthand, Text, Texts
+from calibrant.core.judge_spec import JudgeSpec
+from calibrant.core.limits import MAX_CRITERIA
+from calibrant.core.secrets import literal_key_in, literal_key_in_url, refuse_literal_key
+from calibrant.metrics.metric import AnyMetric
+from calibrant.project.live import Live
+
+
+class Gate(Definition):
+    min_pass_rate: Share = 1.0
+    """Passes over all rows, for each metric. Errors and skipped rows never help."""
+    metrics: dict[Text, Share] = {}
+    """A different minimum for some metrics, by name."""
+    require: Annotated[Literal["ci", "unattended"], AnyCase] | None = None
+    """The calibration band that every judged metric must hold."""
+
+    def minimum_for(self, metric: str) -> float:
+        return self.metrics.get(metric, self.min_pass_rate)
+
+
+def _entry_form(entry: object) -> str:
+    return "(name)" if isinstance(entry, str) else "(inline)"
+
+
+MetricEntry = Annotated[
+    Annotated[Text, Tag("(name)")] | Annotated[AnyMetric, Tag("(inline)")], Discriminator(_entry_form)
+]
+
+
+class Plan(Definition):
+    name: Text | None = None
+    description: str = ""
+    data: Text | None = None
+    """The dataset, relative to the workspace."""
+    live: Live | None = None
+    """In place of `data`: the plan is a monitor, and scores the events that are sent to it."""
+    columns: dict[Text, Text] = {}
+    """The dataset's column for each field whose name differs, such as `input: Question`."""
+    encoding: Text | None = None
+    """The dataset's text encoding, when it is not UTF-8."""
+    sheet: Text | None = None
+    """The worksheet to read, when several of a workbook's sheets could be the dataset."""
+    connector: Text | None = None
+    """A connector from calibrant.yaml that fetches `actual_output`."""
+    judge: JudgeSpec | None = None
+    extra_fields: Texts = ()
+    """The dataset columns that placeholders may show to the judge."""
+    metrics: Annotated[tuple[MetricEntry, ...], OneOrMore] = Field(min_length=1, max_length=MAX_CRITERIA)
+    """Presets and built-ins by name, and inline metrics."""
+    gate: Gate = Field(default_factory=Gate)
+
+    @model_validator(mode="after")
+    def _has_one_source_of_rows(self) -> Self:
+        if self.live is None and self.data is None:
+            raise ValueError("a plan needs `data`, its dataset. A monitor has `live: {sample: 1.0}` instead")
+        if self.live is not None:
+            self._refuse("data", "connector", "encoding", "sheet", because="does not apply to a plan with `live`")
+        return self
+
+
+class Output(Shorthand):
+    path: Text
+    """A JMESPath expression into the JSON reply."""
+    optional: bool = False
+    """A row without this value skips the criteria that name it. Otherwise it is an error."""
+
+    @field_validator("path")
+    @classmethod
+    def _is_jmespath(cls, path: str) -> str:
+        import jmespath
+
+        try:
+            jmespath.compile(path)
+        except jmespath.exceptions.JMESPathError:
+            raise ValueError("this is not a JMESPath expression. Write it like `choices[0].text`") from None
+        return path
+
+
+class Connector(Definition):
+    """How to call the application under test. `{{name}}` is a row's field, `${CALIBRANT_SECRET_X}` a secret."""
+
+    url: str = Field(pattern=r"^https?://[^/]")
+    method: Annotated[Literal["post", "get", "put", "patch"], AnyCase] = "post"
+    headers: dict[Text, Text] = {}
+    body: Any = None
+    """Sent as JSON. A value that is one placeholder keeps the field's type."""
+    outputs: dict[Text, Output]
+    """Where each field is in the reply. `actual_output` is required; the others become placeholders."""
+    timeout: float = Field(default=120, gt=0)
+    requests_per_minute: float | None = Field(default=None, gt=0)
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        refuse_literal_key(literal_key_in_url(self.url) or literal_key_in([self.headers, self.body]))
+        output = self.outputs.get("actual_output")
+        if output is None or output.optional:
+            raise ValueError("`outputs` needs a path for `actual_output`, and it cannot be optional")
+        if taken := {"id", "input"} & self.outputs.keys():
+            raise ValueError(f"'{taken.pop()}' comes from the dataset. Give this output another name")
+        if placeholders.names_in(self.url.split("/")[2].split("?")[0]):
+            raise ValueError("a row cannot choose the host. Keep placeholders in the path and the query")
+        return self
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return placeholders.names_in([self.url, self.headers, self.body])
+
+
+class Settings(Definition):
+    """calibrant.yaml."""
+
+    judge: JudgeSpec | None = None
+    """The judge of metrics and plans that name none."""
+    judges: dict[Text, JudgeSpec] = {}
+    connectors: dict[Text, Connector] = {}
+
+
+DEFINITIONS: dict[str, Any] = {"metric": AnyMetric, "plan": Plan, "settings": Settings}

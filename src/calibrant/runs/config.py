@@ -1,0 +1,56 @@
+"""What can be chosen about a run. Every front end says it with this."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, get_args
+
+from calibrant.core.errors import UsageError, did_you_mean
+from calibrant.core.judge_spec import JudgeSpec
+from calibrant.datasets.dataset import Reading
+from calibrant.metrics.grade import Explain
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    data: Any = None
+    """A path or rows, in place of the plan's dataset."""
+    _: KW_ONLY
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The dataset's column for each field whose name differs."""
+    encoding: str | None = None
+    sheet: str | None = None
+    limit: int | None = None
+    """Only the first rows."""
+    extra_fields: Sequence[str] | None = None
+    """The columns that are opted in, in place of the plan's."""
+    app: Callable[[dict[str, Any]], Any] | None = None
+    """A plain or async function of a row. It returns the output, or a dict with `actual_output` and more."""
+    judge: JudgeSpec | Mapping[str, Any] | None = None
+    recorded: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
+    """For each `recorded/NAME` judge, its 0..1 scores by row id."""
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    """Values for the metrics' keys, for this run only."""
+    min_pass_rate: float | None = None
+    baseline: str | None = None
+    """A run's id or a results file to compare with."""
+    by: Sequence[str] = ()
+    explain: Explain = "failing"
+    fresh: bool = False
+    locked: bool = False
+    concurrency: int | None = None
+    max_cost: float | None = None
+    resume: bool | str = False
+    """Go on with a stopped run, and keep its application's replies: the latest of this config, or one by its id."""
+
+    def __post_init__(self) -> None:
+        ranges = {"min_pass_rate": (0, 1), "concurrency": (1, 1000), "max_cost": (0, math.inf), "limit": (1, math.inf)}
+        for name, (low, high) in ranges.items():
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                raise UsageError(f"{name} must be from {low} to {high}, not {value}.")
+        if self.explain not in get_args(Explain):
+            raise UsageError(f"explain cannot be '{self.explain}'. {did_you_mean(self.explain, get_args(Explain))}")
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.columns, self.encoding, self.sheet, self.limit)

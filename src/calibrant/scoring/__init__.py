@@ -1,1 +1,0 @@
-"""From a metric, a case and a judge to a result."""

@@ -1,0 +1,15 @@
+"""The pages, one module for each part of the app."""
+
+from fastapi import APIRouter, Request, Response
+
+from calibrant.server.pages import redirect
+from calibrant.server.routes import calibration, labelling, plans, presets, runs, wizard
+
+router = APIRouter(include_in_schema=False)
+for module in (presets, wizard, plans, runs, labelling, calibration):
+    router.include_router(module.router)
+
+
+@router.get("/")
+def home(request: Request, visitor: labelling.Annotator) -> Response:
+    return redirect(request, "/custom-metrics" if visitor.can("edit") else "/labelling")

@@ -1,0 +1,83 @@
+"""Calibrations that the server is asked for: one at a time for each metric."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from calibrant.calibration.calibrate import Calibrator
+from calibrant.calibration.labelled_rows import LabelSource, calibration_set
+from calibrant.calibration.stability import swap_test
+from calibrant.core.errors import CalibrantError, Message, RunStoppedError, UsageError, for_visitors
+from calibrant.core.judge_spec import JudgeSpec
+from calibrant.core.notices import notices
+from calibrant.files.definitions import validate
+from calibrant.project.catalogue import Catalogue, ListedMetric
+from calibrant.project.workspace import Workspace
+from calibrant.runs.config import RunConfig
+from calibrant.runs.lifecycle import CANCELLED, Progress
+from calibrant.store.tasks import CalibrationTask
+
+TaskKind = Literal["calibrate", "apply", "stability"]
+
+
+def start_calibration(
+    workspace: Workspace, listed: ListedMetric, kind: TaskKind, judges: Sequence[JudgeSpec], max_cost: float | None
+) -> None:
+    if kind == "apply" and not listed.is_preset:
+        raise UsageError("Cuts are written to a preset. Save this metric as one first.")
+    calibration_set(workspace, listed.key, listed.loaded, LabelSource(), RunConfig())  # Refuses unusable labels now.
+    written = [each if isinstance(each, str) else each.written() for each in judges]
+    task = CalibrationTask(listed.key, secrets.token_hex(8), True, False, kind, written, max_cost, time.time())
+    if not workspace.store.calibration_tasks.add(task):
+        raise UsageError(f"'{listed.name}' is being calibrated already. Wait for that, or cancel it.")
+
+
+def latest_calibration(workspace: Workspace, key: str) -> dict[str, Any] | None:
+    for task in workspace.store.calibration_tasks.find(metric=key):
+        shown = ("kind", "running", "stage", "done", "size", "cancelled")
+        return {name: getattr(task, name) for name in shown} | {"problem": Message(*task.problem)}
+    return None
+
+
+def cancel_calibration(workspace: Workspace, key: str) -> None:
+    for task in workspace.store.calibration_tasks.find(metric=key):
+        workspace.store.calibration_tasks.save(replace(task, running=False, cancelled=True))
+
+
+async def calibrate(workspace: Workspace, task_id: str) -> bool:
+    """Gives whether it is left unfinished. Going through its passes again pays only for what they lacked."""
+    tasks = workspace.store.calibration_tasks
+    for task in tasks.find(id=task_id, running=True):
+        try:
+            await _carry_out(workspace, task)
+        except CalibrantError as error:
+            task.problem = for_visitors(error).parts
+        except Exception as error:  # noqa: BLE001 - logged and shown
+            notices.exception("The calibration of %s failed: %r", task.metric, error)
+            task.problem = ["It failed unexpectedly; the server's output says why. No label was changed."]
+        if task.problem and workspace.limits.closed.is_set():
+            return True
+        tasks.save(replace(task, running=False))
+    return False
+
+
+async def _carry_out(workspace: Workspace, task: CalibrationTask) -> None:
+    def progress(stage: str, size: int) -> Progress:
+        def move(done: int) -> None:
+            task.stage, task.size, task.done = stage, size, done
+            if not workspace.store.calibration_tasks.save(task):
+                raise RunStoppedError(CANCELLED)
+
+        move(0)
+        return move
+
+    listed = Catalogue(workspace).find(task.metric)
+    judges = [validate(JudgeSpec, each, workspace.root) for each in task.judges]
+    preset, config = listed.key if listed.path else None, RunConfig(max_cost=task.max_cost)
+    calibrator = Calibrator(workspace, listed.loaded, preset, LabelSource(), config, progress, task.created_at)
+    if task.kind == "stability":
+        await swap_test(calibrator, judges)
+    else:
+        await calibrator.calibrate(judges, apply_to=listed.path if task.kind == "apply" else None)
