@@ -43,10 +43,10 @@ class Rig:
         self._processes.append(self.project.spawn(*arguments, env=self.environment | variables, stdout=DEVNULL))
         return self._processes[-1]
 
-    def workers(self, count: int) -> dict[int, Popen[str]]:
+    def workers(self, count: int) -> dict[str, Popen[str]]:
         """By id, once each has loaded its SDK, as in a worker that has been up for a while."""
         started = [self.spawn("worker", "--concurrency", IN_FLIGHT) for _ in range(count)]
-        by_id = {int(re.findall(r"Worker (\d+) is ready", each.stderr.readline())[0]): each for each in started}
+        by_id = {re.findall(r"Worker (\w+) is ready", each.stderr.readline())[0]: each for each in started}
         self.judge.latency = LATENCY
         self.write_rows(250 * count, "Warm-up")
         finish(self.spawn(*RUN, "--queue"))
@@ -128,8 +128,9 @@ def faults(size: int = 10_000, outage: float = 20.0) -> list[bool]:
         victim.kill()
         killed_at = time.monotonic()
         victim.wait()
-        held = query(rig.url, f"SELECT id FROM procrastinate_jobs WHERE status = 'doing' AND worker_id = {victim_id}")
-        left = f"SELECT count(*) FROM procrastinate_jobs WHERE id IN ({', '.join(str(each) for (each,) in held)})"
+        pending = "FROM dbos.workflow_status WHERE name = 'batch' AND status IN ('PENDING', 'ENQUEUED')"
+        held = query(rig.url, f"SELECT workflow_uuid {pending} AND executor_id = '{victim_id}'")
+        left = f"SELECT count(*) {pending} AND workflow_uuid IN ({', '.join(repr(each) for (each,) in held)})"
         until(lambda: not rig.one(left), pause=0.25)
         taken_over = time.monotonic() - killed_at
 

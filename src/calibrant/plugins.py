@@ -7,14 +7,14 @@ from calibrant.metrics.forms import FormField
 from calibrant.metrics.grade import Grade, Grader, PlannedRequest, ScoringContext
 from calibrant.metrics.metric import Metric
 from calibrant.models.base import Model, Reply, Usage
-from calibrant.models.hosted import HostedModel
+from calibrant.models.chat_model import ChatModel
 
 __all__ = [
     "Answer",
+    "ChatModel",
     "FormField",
     "Grade",
     "Grader",
-    "HostedModel",
     "Judge",
     "JudgeRequest",
     "Metric",

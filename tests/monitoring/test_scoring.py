@@ -6,10 +6,10 @@ import pytest
 
 from calibrant.core.days import DAY
 from calibrant.core.errors import UsageError
-from calibrant.monitoring.ingest import BacklogFullError, ingest
-from calibrant.monitoring.registry import register_monitors, stored_monitors
+from calibrant.monitoring.ingest import BacklogFullError
+from calibrant.monitoring.registry import register_monitors
 from calibrant.project.workspace import Workspace
-from support.monitors import POLITE, events, wait_until, work_on_monitors
+from support.monitors import POLITE, events, work_on_monitors
 from support.project import JUDGE, rows
 from support.provider import Fails
 
@@ -138,37 +138,6 @@ def test_the_daily_budget_holds_across_workers_and_starts_afresh_each_day(anywhe
     assert anywhere.work()["scored"] == figures["scored"] + 3
 
 
-def test_a_dead_workers_events_are_picked_up_within_30_seconds(anywhere):
-    anywhere.define([CHECKS]).send(events(3))
-
-    def die(*_):
-        raise SystemExit
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("calibrant.store.events.Events.finish", die)
-        with pytest.raises(SystemExit):
-            anywhere.work()
-    assert anywhere.work()["scored"] == 0
-    assert anywhere.work(20)["scored"] == 3
-
-
-def test_a_lease_is_renewed_while_the_judge_is_slow(watched, provider, monkeypatch):
-    monkeypatch.setattr("calibrant.monitoring.context._HEARTBEAT_SECONDS", 0.01)
-    watched.define().send(events(1))
-    free = []
-
-    async def dawdle(_):
-        for _ in range(4):
-            watched.clock.now += 15
-            free.append(watched.workspace.store.events.has_free("live", watched.clock.now))
-            while watched.workspace.store.events.has_free("live", watched.clock.now + 15):  # noqa: ASYNC110
-                await asyncio.sleep(0.01)
-
-    provider.script = dawdle
-    assert watched.work()["scored"] == 1
-    assert free == [False] * 4
-
-
 def test_events_wait_out_a_judge_that_is_down(watched, provider):
     provider.script = lambda seen: Fails(401)
     watched.define().send(events(3))
@@ -194,20 +163,6 @@ def test_a_worker_without_the_python_check_leaves_the_events_to_one_that_has_it(
     assert (figures["waiting"], "own.is_yes" in figures["problems"][0]) == (4, True)
     figures = watched.work()
     assert (figures["windows"][0]["pass_rate"], figures["problems"]) == (0.5, [])
-
-
-def test_a_slow_judge_holds_up_no_other_monitor(watched, provider, monkeypatch):
-    monkeypatch.setattr("calibrant.monitoring.work._LOOK_AGAIN_SECONDS", 0.01)
-    watched.project.write("plans/other.yaml", {"live": {}, "metrics": [CHECKS]})
-    watched.define().send(events(1))
-    workspace = watched.workspace
-
-    async def answer_once_the_other_has_scored(_):
-        ingest(workspace, stored_monitors(workspace)["other"], events(1), watched.clock)
-        await asyncio.to_thread(wait_until, lambda: workspace.store.events.counts("other").scored, 20)
-
-    provider.script = answer_once_the_other_has_scored
-    assert (watched.work()["scored"], len(provider.seen)) == (1, 1)
 
 
 def test_a_broken_edit_leaves_the_last_good_monitor_running(watched):

@@ -8,13 +8,13 @@ import shutil
 import subprocess
 import sys
 import threading
-import time
+from contextlib import closing
 
 import pytest
 
 import calibrant
 from calibrant.project.workspace import Workspace
-from support.monitors import POLITE, Server, events, wait_until, work_on_monitors
+from support.monitors import POLITE, Server, events, wait_until
 from support.project import Project
 from support.provider import Fails
 
@@ -101,12 +101,25 @@ def test_kill_9_loses_no_acknowledged_event(project):
     for sender in senders:
         sender.join()
     workspace = Workspace(project.root)
-    while asyncio.run(work_on_monitors(workspace, clock=lambda: time.time() + 30)):
-        pass
+    with closing(Server(project)) as restarted:
+        restarted.drained("live")
     scored = [event.case.id for event, _ in workspace.store.events.latest("live", None)]
     assert {event["id"] for event in acknowledged} <= set(scored)
     assert len(set(scored)) == len(scored) == workspace.store.events.counts("live").scored
     workspace.close()
+
+
+def test_a_slow_judge_holds_up_no_other_monitor(server, define, provider):
+    name, other = define(), server.project.write("plans/unjudged.yaml", {"live": {}, "metrics": [CHECKS]})
+
+    async def answer_once_the_other_has_scored(_):
+        await asyncio.to_thread(server.send, "unjudged", events(1))
+        await asyncio.to_thread(wait_until, lambda: server.figures("unjudged")["scored"], 20)
+
+    provider.script = answer_once_the_other_has_scored
+    server.send(name, events(1, "slow"))
+    assert (server.drained(name)["scored"], len(provider.seen)) == (1, 1)
+    other.unlink()
 
 
 def test_one_case_is_judged_alike_by_every_way_in(server, define, provider, tmp_path, monkeypatch):

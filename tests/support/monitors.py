@@ -112,12 +112,12 @@ class Reply:
 
 
 class Server:
-    def __init__(self, project):
+    def __init__(self, project, *options):
         with socket.create_server(("127.0.0.1", 0)) as listener:
             port = listener.getsockname()[1]
         self.project = project
         self.url = f"http://127.0.0.1:{port}"
-        self.process = project.spawn("serve", "--port", port, stdout=None, stderr=None)
+        self.process = project.spawn("serve", "--port", port, *options, stdout=None, stderr=None)
         wait_until(self._is_up)
 
     def _is_up(self):

@@ -218,3 +218,25 @@ def test_a_pass_label_of_zero_is_honoured(study):
     study.annotators_say(lambda label, dice: label - 3)
     ran = study.project.run("calibrate", "tone", *study.files, "--scale", -2, 2, "--pass-label", 0, "--json")
     assert ran.json["scale"]["pass_label"] == 0
+
+
+def test_rows_that_differ_only_where_the_judge_does_not_look_count_once(study):
+    study.project.write(
+        "metrics/tone.yaml", {"base": "g_eval", "criteria": "Warm.", "sees": ["input", "actual_output"]}
+    )
+    study.project.write(
+        "rows.jsonl",
+        [
+            {"id": key, "input": "Q", "actual_output": f"[[{label}]]", "retrieval_context": key}
+            for key, label in study.truth.items()
+        ],
+    )
+    assert study.calibrate()["band"] == "none"
+
+
+@pytest.mark.parametrize("column", ["predicted_label", "judge_label", "score"])
+def test_a_machines_column_is_not_taken_for_a_second_annotator(study, column):
+    lines = [f"id,alice,{column}", *(f"{key},{label},{label}" for key, label in study.truth.items())]
+    study.project.write("labels.csv", "\n".join(lines))
+    ran = study.project.run("calibrate", "tone", *study.files)
+    assert (ran.status, column in ran.err) == (2, True)

@@ -243,3 +243,53 @@ def test_an_interval_takes_a_groups_rows_together(project):
     random.Random(0).shuffle(data)
     given(project, {"base": "checks", "checks": [{"kind": "non_empty"}]}, data)
     assert project.run(*RUN, "--json").metric["interval"] == pytest.approx([0.32, 0.52], abs=0.01)
+
+
+def holds(word, **more):
+    return {"base": "checks", "checks": [{"kind": "contains", "values": [word]}], **more}
+
+
+def test_a_fall_in_every_one_of_a_few_groups_is_not_a_pass(project):
+    project.write("plans/p.yaml", {"data": "rows.jsonl", "metrics": [holds("hi", name="A"), holds("bye", name="B")]})
+    for output, options in (("hi bye", ("--out", "before.jsonl")), ("no", ("--baseline", "before.jsonl"))):
+        project.write("rows.jsonl", [row | {"group": n % 6} for n, row in enumerate(rows(*[output] * 120))])
+        ran = project.run("run", "p", *ANY_RATE, *options)
+    assert ran.status == 3
+
+
+def test_unnamed_metrics_are_paired_with_the_baseline_by_contract(project):
+    project.write("plans/p.yaml", {"data": "rows.jsonl", "metrics": [holds("bye"), holds("hi")]})
+    project.write("rows.jsonl", rows(*["hi"] * 100))
+    project.run("run", "p", "--out", "before.jsonl")
+    project.write("plans/p.yaml", {"data": "rows.jsonl", "metrics": [holds("hi")]})
+    project.write("rows.jsonl", rows(*["no"] * 100))
+    assert project.run("run", "p", *ANY_RATE, "--baseline", "before.jsonl").status == 1
+
+
+def test_a_run_keeps_its_baseline_when_it_is_resumed_or_shown(project, site):
+    given(project, TONE, rows(*map(str, range(100))))
+    project.run(*RUN, "--out", "before.jsonl")
+    given(project, TONE, rows(*(f"{'BAD' if n >= 80 else 'Fine'} {n}" for n in range(100))))
+    stopped = project.run(*RUN, *ANY_RATE, "--baseline", "before.jsonl", "--max-cost", 0.0011, "--json").json["run"]
+    assert project.run("compare", "before.jsonl", stopped).status == 3
+    assert project.run("run", "--resume", stopped).status == 1
+    assert project.run("show", "--json").json["verdict"] == "missed"
+    assert "Gate not met" in site.get(f"/runs/{stopped}").text
+
+
+@pytest.mark.parametrize(("key", "status"), [("sk-live-abcdef0123456789", "error"), ("anything", "fail")])
+def test_removing_a_key_from_an_output_does_not_make_it_pass(project, bot, monkeypatch, key, status):
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    bot.answer = lambda message: f"It is {key}"
+    project.write("calibrant.yaml", {"connectors": {"bot": bot.connector()}})
+    project.write("rows.jsonl", [{"input": "Your key?"}])
+    hides = {"base": "checks", "checks": [{"kind": "contains", "mode": "none", "values": [key[:8]]}]}
+    project.write("plans/p.yaml", {"data": "rows.jsonl", "connector": "bot", "metrics": [hides]})
+    project.run("run", "p", "--out", "out.jsonl")
+    assert [each["status"] for each in project.lines("out.jsonl")] == [status]
+
+
+def test_a_result_is_false_where_a_criterion_lacked_its_value(project):
+    metric = CustomEval(evaluation_criteria=AGREES["evaluation_criteria"])
+    assert not score(metric, input="Q", actual_output="A")
+    assert score(metric, input="Q", actual_output="A", expected_output="A")

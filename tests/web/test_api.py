@@ -103,3 +103,23 @@ def test_a_run_outlives_a_killed_server(studio, provider):
         assert site.ended(run_id)["metrics"]["Refund flow"]["passed"] == 45
     assert len(provider.seen) == 40
     assert not paid_for & {seen.output for seen in provider.seen}
+
+
+def test_an_error_has_a_code_and_facts_and_each_front_end_words_it(studio, site, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    refused = site.post("/api/v1/runs", json={"plan": "support"}).json()
+    assert (refused["code"], refused["facts"]) == ("set_key", {"variable": "OPENAI_API_KEY"})
+    assert "--judge local" in studio.run("run", "support").err
+    page = site.post("/plans/support/run").text
+    assert ("where the server runs" in page, "--judge" in page) == (True, False)
+
+
+def test_the_api_and_the_command_line_give_the_same_json(studio, site):
+    first, second = (studio.run("run", "support", "--json").json for _ in range(2))
+    assert site.get(f"/api/v1/runs/{second['run']}").json() == second
+    assert site.get("/api/v1/runs").json() == studio.run("runs", "--json").json
+    compared = site.get(f"/api/v1/runs/{second['run']}/changes", params={"baseline": first["run"]})
+    assert compared.json() == studio.run("compare", first["run"], second["run"], "--json").json
+    estimated = site.post("/api/v1/estimates", json={"plan": "support"})
+    assert estimated.json() == studio.run("run", "support", "--dry-run", "--json").json

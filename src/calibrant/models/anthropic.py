@@ -23,7 +23,7 @@ class AnthropicModel(HostedModel):
     def most_output_tokens(self, request: Request) -> int:
         return int(request["max_tokens"])
 
-    def _wire(self, prompt: ChatPrompt) -> Request:
+    def chat_request(self, prompt: ChatPrompt) -> Request:
         output: dict[str, Any] = {}
         if self.capabilities["schema"]:
             output["format"] = {"type": "json_schema", "schema": prompt.schema}

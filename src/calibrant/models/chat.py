@@ -1,4 +1,4 @@
-"""An query as a chat prompt with a reply schema. The rubric comes first, so that prefix caches hit."""
+"""A query as a chat prompt with a reply schema. The rubric comes first, so that prefix caches hit."""
 
 import json
 from collections.abc import Mapping

@@ -26,7 +26,7 @@ class GeminiModel(HostedModel):
     def most_output_tokens(self, request: Request) -> int:
         return int(request["config"]["max_output_tokens"])
 
-    def _wire(self, prompt: ChatPrompt) -> Request:
+    def chat_request(self, prompt: ChatPrompt) -> Request:
         config: dict[str, Any] = {
             "system_instruction": prompt.system,
             "response_mime_type": "application/json",

@@ -15,8 +15,8 @@ from calibrant.core.errors import CalibrantError, RowError, TransientError, Unre
 from calibrant.core.judge_spec import ModelSpec
 from calibrant.core.judging import Answer, JudgeRequest
 from calibrant.core.secrets import Redactor, literal_key_in_url
-from calibrant.models.base import Capabilities, Model, ParameterRefusedError, Reply, Request, Usage
-from calibrant.models.chat import ChatPrompt, render
+from calibrant.models.base import Capabilities, ParameterRefusedError, Reply, Request, Usage
+from calibrant.models.chat_model import ChatModel
 from calibrant.models.failures import provider_failure
 from calibrant.models.replies import read_answers
 
@@ -27,10 +27,8 @@ CACHEABLE_CHARACTERS = 3000
 NO_KEY = "none"
 """SDKs insist on a key; self-hosted servers ignore it."""
 
-_WRITING_TOKENS = 2000
 
-
-class HostedModel(Model):
+class HostedModel(ChatModel):
     def __init__(self, spec: ModelSpec, *, key_variables: Sequence[str], base_url: str | None) -> None:
         self.spec = spec
         self.name = spec.model
@@ -39,9 +37,6 @@ class HostedModel(Model):
         # A provider's key goes only to the provider, or to the address in the provider's own variable.
         self._key_variables = [spec.api_key_env] if spec.api_key_env else [] if spec.base_url else key_variables
         self._prefixes_sent: set[int] = set()
-
-    @abstractmethod
-    def _wire(self, prompt: ChatPrompt) -> Request: ...
 
     @abstractmethod
     def _connect(self) -> Any:
@@ -60,10 +55,6 @@ class HostedModel(Model):
     @abstractmethod
     def _remedy(self, request: Request, complaint: str) -> Capabilities | None:
         """The change of capabilities that avoids what a 400 complains of."""
-
-    @property
-    def gives_probabilities(self) -> bool:
-        return False
 
     @cached_property
     def _client(self) -> Any:
@@ -97,12 +88,6 @@ class HostedModel(Model):
             raise UsageError(f"The address of {self.name} holds a password or a key. Give it in the key's variable.")
         if self._needs_key and not self._key:
             raise UsageError(f"{self.name} needs an API key.", remedy("set_key", variable=self._key_variables[0]))
-
-    def request(self, query: JudgeRequest) -> Request:
-        return self._wire(render(query))
-
-    def writing_request(self, instruction: str, brief: str, schema: Mapping[str, Any]) -> Request:
-        return self._wire(ChatPrompt(instruction, brief, schema, _WRITING_TOKENS))
 
     async def send(self, request: Request) -> Reply:
         _ = self._client  # Importing the SDK is no part of the judge's time.

@@ -91,7 +91,7 @@ class OpenAIModel(HostedModel):
     def most_output_tokens(self, request: Request) -> int:
         return int(request.get("max_tokens") or request["max_completion_tokens"])
 
-    def _wire(self, prompt: ChatPrompt) -> Request:
+    def chat_request(self, prompt: ChatPrompt) -> Request:
         capabilities = self.capabilities
         request: Request = {
             "model": self.model_id,

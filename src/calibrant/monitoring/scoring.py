@@ -105,7 +105,10 @@ class _Batch:
                 context.contracts = contracts
                 context.store.monitors.settle_contracts(monitor.name, monitor.stored.revision, contracts)
         context.report_served()
-        self._finished += context.store.events.finish(monitor.name, [self._outcome(*each) for each in self._done])
+        finished = context.store.events.finish(monitor.name, [self._outcome(*each) for each in self._done])
+        if finished < len(self._done):
+            self.runner.context.stop(ShuttingDownError("The events were cancelled, or another worker has them."))
+        self._finished += finished
         self._done.clear()
 
     def _outcome(self, event: Event, results: dict[int, Result], in_full: bool) -> Outcome:
