@@ -105,7 +105,7 @@ def quarter(rng: Generator, corpus_rate: float, live_rate: float, later: World, 
             watch.see_sentinels(pinned, {row: one for row, [one] in sentinel_scores(1, world.score_shift).items()}, now)
         labelled.append(labelled_window(first_day, human, judge))
         watch.see_labels(labelled, evidence, LIVE, now)
-        for due in (*watch.dues, *by_the_calendar(evidence.date, now)):
+        for due in (*watch.alerts, *by_the_calendar(evidence.date, now)):
             fired.setdefault(due.cause, number)
     return fired
 

@@ -1,7 +1,6 @@
 """Background work under a real `calibrant serve`: it outlives the server, shows its progress and can be cancelled."""
 
 import time
-from collections import Counter
 from contextlib import closing
 
 import pytest

@@ -28,13 +28,8 @@ def calibrate(
     `data` and `labels` are each a file, a DataFrame or an iterable of dicts. Without `labels`, the
     metric's corpus in the workspace's store is used.
     """
-    options = LabelSource(
-        labels=labels,
-        dimension=dimension,
-        scale=scale,
-        scores=Path(scores) if scores else None,
-        score_range=score_range,
-    )
+    recorded = Path(scores) if scores else None
+    options = LabelSource(labels=labels, dimension=dimension, scale=scale, scores=recorded, score_range=score_range)
     with workspace_for_a_run() as workspace:
         if metric is None:
             return calibrate_scores(workspace, options, RunConfig(data), [judge] if isinstance(judge, str) else [])

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -109,9 +109,5 @@ def workspace_for_a_run() -> Iterator[Workspace]:
     if workspace.is_initialised:
         yield workspace
         return
-    with TemporaryDirectory() as folder:
-        scratch = Workspace(workspace.root, store_folder=Path(folder))
-        try:
-            yield scratch
-        finally:
-            scratch.close()
+    with TemporaryDirectory() as folder, closing(Workspace(workspace.root, store_folder=Path(folder))) as scratch:
+        yield scratch

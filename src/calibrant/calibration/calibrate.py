@@ -70,11 +70,9 @@ def calibrate_scores(
             judge_report(name, each, [results.get(row.case.id) for row in each.rows], None)
             for each in (whole, distinct)[: 1 + bool(distinct.notes)]
         )
-        for figures in (each.figures for each in once):
-            report = replace(
-                report,
-                figures=replace(report.figures, band=figures.band, why=figures.why, more_labels=figures.more_labels),
-            )
+        for each in once:
+            band = {name: getattr(each.figures, name) for name in ("band", "why", "more_labels")}
+            report = replace(report, figures=replace(report.figures, **band))
         reports.append(report)
     return calibration_report("", whole, reports, [f"{note[:-1]} for the band." for note in distinct.notes])
 
@@ -87,7 +85,7 @@ def _recorded(dataset: CalibrationSet, options: LabelSource) -> dict[str, dict[s
 
 @dataclass(frozen=True)
 class JudgeRun:
-    """One judge's pass over an dataset."""
+    """One judge's pass over a dataset."""
 
     bound: BoundMetric
     judge: str
@@ -290,10 +288,8 @@ class Calibrator:
         return await self.measure(judge, budget)
 
     async def _explained(self, judged: JudgeRun) -> JudgeReport:
-        report, by_id = (
-            judged.report,
-            {row.case.id: case for row, case in zip(self.dataset.rows, self.cases, strict=True)},
-        )
+        report = judged.report
+        by_id = {row.case.id: case for row, case in zip(self.dataset.rows, self.cases, strict=True)}
         cases = [by_id[each.id] for each in report.disagreements]
         spec = replace(self._spec(judged.bound), replies_since=max(judged.replies_since, self._asked_since))
         try:
@@ -314,7 +310,7 @@ class Calibrator:
         return [f"{older:,} labels were made under an earlier wording of the rubric. {advice}"] if older else []
 
     def keep(self, judged: JudgeRun, report: Any) -> None:
-        """Store the sitting as the evidence for its contract."""
+        """Store the measurement as the evidence for its contract."""
         store, figures, scale, now = self.workspace.store, judged.report.figures, self.dataset.scale, time.time()
         evidence = Evidence(
             band=figures.band,

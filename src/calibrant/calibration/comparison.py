@@ -27,7 +27,7 @@ _EXCERPT = 600
 
 @dataclass(frozen=True)
 class CalibrationSet:
-    """The labelled rows that every judge sits."""
+    """The labelled rows that every judge is measured on."""
 
     corpus: Corpus
     rows: Sequence[CorpusRow]

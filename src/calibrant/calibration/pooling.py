@@ -15,7 +15,7 @@ from calibrant.store.calibrations import Measurement
 
 
 class Pool:
-    """One judge's results on an dataset, beside what the same contract and served models gave before."""
+    """One judge's results on a dataset, beside what the same contract and served models gave before."""
 
     def __init__(
         self,

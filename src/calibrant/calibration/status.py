@@ -68,27 +68,26 @@ def metric_status(workspace: Workspace, bound: BoundMetric) -> MetricStatus:
     contract = current_contract(workspace, bound, entry if locked else None)
     entries, now = read_lock(workspace.root).contracts, time.time()
     found = standing_of(workspace, bound.key, contract.id, entries, now)
-    evidence, dues = found.evidence, found.dues
-    if not evidence and not dues:
+    evidence, alerts = found.evidence, found.alerts
+    if not evidence and not alerts:
         # No monitor has noticed a change, so the file's own date is the best guess at when it was made.
         path = workspace.presets.get(bound.key)
         edited = min(now, path.stat().st_mtime) if path else now
         change = change_since_calibration(workspace, bound.key, contract.judge, contract.rubric, entries, edited)
-        dues = [replace(change, since=now) if change.cause == "judge" else change] if change else []
-    to_do = [due.sentence(now) for due in dues]
+        alerts = [replace(change, since=now) if change.cause == "judge" else change] if change else []
+    to_do = [due.sentence(now) for due in alerts]
     to_do += [narrower] if narrower else []
-    if evidence and evidence.lapsed and not dues:
+    if evidence and evidence.lapsed and not alerts:
         to_do.append(f"It has no band: {evidence.lapsed}. Calibrate it again.")
+    pinned = entry.evidence if entry else None
     if differences:
         to_do.append(f"The lock is stale: {'; '.join(differences)}.")
     elif entry and evidence and _findings(entry.evidence) != _findings(evidence) and not evidence.lapsed:
         to_do.append(Message("The store has newer evidence than the lock.", remedy("lock")))
-    elif (
-        entry and entry.evidence and evidence and entry.evidence.band != evidence.band and (not dues or dues[0].monitor)
-    ):
+    elif pinned and evidence and pinned.band != evidence.band and (not alerts or alerts[0].monitor):
         to_do.append(Message("The lock still grants the band.", remedy("lock_the_loss")))
     name = bound.metric.name
-    return MetricStatus(bound.key, name, contract.judge, contract.id, evidence, locked, to_do, dues)
+    return MetricStatus(bound.key, name, contract.judge, contract.id, evidence, locked, to_do, alerts)
 
 
 def _findings(evidence: Evidence | None) -> object:

@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 
 from calibrant.cli import authoring, calibrate, history, labels, run, serve, start, users, worker
 from calibrant.cli.options import BAD_USAGE, INCOMPLETE, INTERRUPTED
+from calibrant.cli.terminal import complain, warn
 from calibrant.core.errors import CalibrantError, UsageError
 from calibrant.core.notices import notices
 
@@ -58,7 +59,6 @@ def _options(
 
 class _NoticeHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from calibrant.cli.terminal import warn
 
         warn(record.getMessage())
 
@@ -74,8 +74,6 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="calibrant")
     except CalibrantError as error:
-        from calibrant.cli.terminal import complain
-
         complain(f"Error: {error}")
         sys.exit(BAD_USAGE if isinstance(error, UsageError) else INCOMPLETE)
     except KeyboardInterrupt:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from calibrant.cli import options as shared
+from calibrant.cli.terminal import complain, say, say_json, table, wait_for
 
 commands = typer.Typer()
 metrics = typer.Typer()
@@ -25,7 +26,6 @@ def lint(
     from dataclasses import asdict
 
     from calibrant.authoring.rubrics import lint_file
-    from calibrant.cli.terminal import complain, say, say_json
     from calibrant.core.formats import count
 
     with shared.current_workspace() as workspace:
@@ -63,7 +63,6 @@ def test(
 ) -> None:
     """Run metrics on their known-outcome rows and show each disagreement."""
     from calibrant.authoring.rubrics import try_known_rows
-    from calibrant.cli.terminal import say, say_json, wait_for
     from calibrant.core.errors import UsageError
     from calibrant.core.formats import explained
 
@@ -109,7 +108,6 @@ def draft(
 ) -> None:
     """Ask a model for a first rubric, and write it as a metric file to edit."""
     from calibrant.authoring import rubrics
-    from calibrant.cli.terminal import say, wait_for
     from calibrant.files.text import shown
 
     with shared.current_workspace() as workspace:
@@ -122,7 +120,6 @@ def list_metrics(context: typer.Context) -> None:
     """List the presets and the built-ins; copy or delete one."""
     if context.invoked_subcommand:
         return
-    from calibrant.cli.terminal import complain, table
     from calibrant.project.catalogue import Catalogue
     from calibrant.project.editing import plans_using
 
@@ -130,15 +127,9 @@ def list_metrics(context: typer.Context) -> None:
         using = plans_using(workspace)
         catalogue = Catalogue(workspace)
         listed = [*catalogue.presets, *catalogue.built_ins]
+    kinds = {True: "preset", False: "built-in"}
     rows = (
-        (
-            each.key,
-            "preset" if each.is_preset else "built-in",
-            metric.base,
-            metric.version,
-            ", ".join(using[each.key]),
-            metric.description,
-        )
+        (each.key, kinds[each.is_preset], metric.base, metric.version, ", ".join(using[each.key]), metric.description)
         for each in listed
         if (metric := each.metric)
     )
@@ -153,7 +144,6 @@ def copy(
     name: shared.MetricName, new_name: Annotated[str | None, typer.Argument(help="The copy's name.")] = None
 ) -> None:
     """Copy a built-in or a preset into metrics/, to edit."""
-    from calibrant.cli.terminal import say
     from calibrant.files.text import shown
     from calibrant.project.editing import copy_metric
 
@@ -164,7 +154,6 @@ def copy(
 @metrics.command()
 def delete(name: shared.MetricName) -> None:
     """Delete a preset that no plan uses."""
-    from calibrant.cli.terminal import say
     from calibrant.files.text import shown
     from calibrant.project.editing import delete_preset
 
@@ -175,7 +164,6 @@ def delete(name: shared.MetricName) -> None:
 @commands.command()
 def schema(kind: Annotated[Literal["metric", "plan", "settings"], typer.Argument(help="Which kind of file.")]) -> None:
     """Print the JSON Schema of a definition file, for editors."""
-    from calibrant.cli.terminal import say_json
     from calibrant.files.definitions import json_schema
     from calibrant.project.plan import DEFINITIONS
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from calibrant.cli import options as shared
+from calibrant.cli.terminal import progress_bars, say, say_json, table, wait_for
 from calibrant.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -61,9 +62,7 @@ def calibrate(
     """Measure how well a metric, or recorded scores, agree with people."""
     from calibrant.calibration.calibrate import Calibrator, calibrate_scores
     from calibrant.calibration.labelled_rows import LabelSource
-    from calibrant.cli.terminal import progress_bars, wait_for
     from calibrant.core.judge_spec import EscalationSpec, JudgeSpec
-    from calibrant.runs.config import RunConfig
 
     shared.check_outputs(out, _REPORT_SUFFIXES, data, labels, scores)
     if name is None and (apply or escalate_to):
@@ -73,7 +72,7 @@ def calibrate(
         if len(chosen) != 1:
             raise UsageError("--escalate-to needs one `--judge`: the cheap one.")
         chosen = [EscalationSpec(cheap=chosen[0], strong=escalate_to)]
-    with shared.current_workspace() as workspace, progress_bars() as watch:
+    with shared.current_workspace() as workspace, progress_bars() as progress:
         options = LabelSource(
             labels=labels,
             dimension=dimension,
@@ -83,20 +82,12 @@ def calibrate(
             score_range=score_range,
             model_labelled=model_labelled,
         )
-        config = RunConfig(
-            data,
-            columns=shared.pairs(column, "--column"),
-            encoding=encoding,
-            sheet=sheet,
-            fresh=fresh,
-            concurrency=concurrency,
-            max_cost=max_cost,
-        )
+        config = shared.config(data, column, encoding, sheet, fresh=fresh, concurrency=concurrency, max_cost=max_cost)
         if name is None:
             report = calibrate_scores(workspace, options, config, judges or ())
         else:
             path = workspace.find_metric(name)
-            calibrator = Calibrator(workspace, workspace.load_metric(path), path.stem, options, config, watch)
+            calibrator = Calibrator(workspace, workspace.load_metric(path), path.stem, options, config, progress)
             report = wait_for(calibrator.calibrate(chosen, budget=budget, apply_to=path if apply else None))
     _present(report, out, as_json)
 
@@ -125,34 +116,19 @@ def stability(
     from calibrant.calibration.calibrate import Calibrator
     from calibrant.calibration.labelled_rows import LabelSource
     from calibrant.calibration.stability import swap_test
-    from calibrant.cli.terminal import progress_bars, wait_for
-    from calibrant.runs.config import RunConfig
 
     shared.check_outputs(out, _REPORT_SUFFIXES, data, labels)
-    with shared.current_workspace() as workspace, progress_bars() as watch:
-        options = LabelSource(
-            labels=labels,
-            dimension=dimension,
-            scale=scale,
-            model_labelled=model_labelled,
-        )
-        config = RunConfig(
-            data,
-            columns=shared.pairs(column, "--column"),
-            encoding=encoding,
-            sheet=sheet,
-            concurrency=concurrency,
-            max_cost=max_cost,
-        )
+    with shared.current_workspace() as workspace, progress_bars() as progress:
+        options = LabelSource(labels=labels, dimension=dimension, scale=scale, model_labelled=model_labelled)
+        config = shared.config(data, column, encoding, sheet, concurrency=concurrency, max_cost=max_cost)
         path = workspace.find_metric(name)
-        calibrator = Calibrator(workspace, workspace.load_metric(path), path.stem, options, config, watch)
+        calibrator = Calibrator(workspace, workspace.load_metric(path), path.stem, options, config, progress)
         report = wait_for(swap_test(calibrator, judges or (), probe_rows))
     _present(report, out, as_json)
 
 
 def _present(report: "CalibrationReport", out: list[Path] | None, as_json: bool) -> None:
     from calibrant.cli.calibration_display import show_calibration
-    from calibrant.cli.terminal import say_json
 
     if as_json:
         say_json(report.as_dict())
@@ -173,7 +149,6 @@ def lock(
 ) -> None:
     """Pin contracts, with their evidence, in calibrant.lock."""
     from calibrant.calibration import locking
-    from calibrant.cli.terminal import say, table, wait_for
     from calibrant.core.lock import standing
 
     with shared.current_workspace() as workspace:
@@ -186,7 +161,6 @@ def lock(
 @commands.command()
 def status(as_json: shared.Json = False) -> None:
     """Say what is stale or due. It makes no judge call."""
-    from calibrant.cli.terminal import say, say_json
     from calibrant.monitoring.overview import workspace_status
 
     with shared.current_workspace() as workspace:

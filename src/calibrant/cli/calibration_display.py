@@ -1,9 +1,13 @@
 """A calibration in the terminal."""
 
-from calibrant.cli.terminal import say, table
+from collections.abc import Sequence
+from itertools import starmap
+
+from calibrant.cli.terminal import Cell, say, table
 from calibrant.core.formats import count, figure, number, percent
 from calibrant.reports.calibration import CalibrationReport, JudgeReport
 from calibrant.stats.escalation import EscalationFit
+from calibrant.stats.stability import ProbeEffect
 
 _DISAGREEMENTS = 5
 
@@ -29,11 +33,7 @@ def show_calibration(report: CalibrationReport) -> None:
         )
         table(("Judge", "kappa as is", "refitted", "band"), rows, indent=0)
         say()
-        table(
-            ("Judge", "against", "kappa"),
-            ((pair.first, pair.second, figure(pair.kappa)) for pair in report.pairs),
-            indent=0,
-        )
+        table(("Judge", "against", "kappa"), ((e.first, e.second, figure(e.kappa)) for e in report.pairs), indent=0)
         say((report.travel.why, "bold"))
     for note in report.notes:
         say((note, "yellow"))
@@ -49,31 +49,13 @@ def _show_judge(report: CalibrationReport, judge: JudgeReport) -> None:
     table(("", *(f"judge {label}" for label in labels)), rows)
     for title, parts in judge.breakdowns():
         say()
-        table(
-            (title, "rows", "share", "wrong", "kappa"),
-            (
-                (each.name, f"{each.n:,}", percent(each.n / figures.n), f"{each.wrong:,}", figure(each.kappa))
-                for each in parts
-            ),
-        )
+        cells = ((each.name, each.n, percent(each.n / figures.n), each.wrong, figure(each.kappa)) for each in parts)
+        table((title, "rows", "share", "wrong", "kappa"), cells)
     if judge.escalation:
         _show_escalation(judge.escalation)
     if judge.probes:
         say()
-        table(
-            ("Probe", "rows", "shift in score", "movement", "rows flipped", ""),
-            (
-                (
-                    name,
-                    str(each.n),
-                    figure(each.shift),
-                    figure(each.movement),
-                    figure(each.flipped, as_percent=True),
-                    ("biased" * each.is_biased, "red"),
-                )
-                for name, each in judge.probes
-            ),
-        )
+        table(("Probe", "rows", "shift in score", "movement", "rows flipped", ""), starmap(_probe, judge.probes))
     if judge.disagreements and len(report.judges) == 1:
         say(("\n  Worst disagreements", "dim"))
         for each in judge.disagreements[:_DISAGREEMENTS]:
@@ -93,17 +75,14 @@ def _show_escalation(fit: EscalationFit) -> None:
         f"\n  Escalation, cross-validated. The cheap judge alone: {figure(fit.kappa_cheap)}. "
         f"The strong one: {figure(fit.kappa_strong)}."
     )
-    points = sorted({point.budget: point for point in (*fit.curve, fit.chosen)}.items())
-    table(
-        ("Budget", "escalated", "kappa", "bounds", ""),
-        (
-            (
-                percent(budget),
-                percent(point.strong_share),
-                figure(point.kappa),
-                f"{point.bounds[0]:g} to {point.bounds[1]:g}" if point.bounds else "never",
-                "← chosen" * (point is fit.chosen),
-            )
-            for budget, point in points
-        ),
-    )
+    rows = []
+    for budget, point in sorted({point.budget: point for point in (*fit.curve, fit.chosen)}.items()):
+        bounds = f"{point.bounds[0]:g} to {point.bounds[1]:g}" if point.bounds else "never"
+        chosen = "← chosen" * (point is fit.chosen)
+        rows.append((percent(budget), percent(point.strong_share), figure(point.kappa), bounds, chosen))
+    table(("Budget", "escalated", "kappa", "bounds", ""), rows)
+
+
+def _probe(name: str, effect: ProbeEffect) -> Sequence[Cell]:
+    flipped, biased = figure(effect.flipped, as_percent=True), ("biased" * effect.is_biased, "red")
+    return name, effect.n, figure(effect.shift), figure(effect.movement), flipped, biased

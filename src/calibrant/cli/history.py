@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from calibrant.cli import options as shared
+from calibrant.cli.terminal import say, say_json, table
 
 commands = typer.Typer()
 
@@ -14,7 +15,6 @@ def runs(
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")] = 20, as_json: shared.Json = False
 ) -> None:
     """List the stored runs, newest first."""
-    from calibrant.cli.terminal import say, say_json, table
     from calibrant.core.formats import percent
     from calibrant.runs.history import recent_runs
 
@@ -90,7 +90,6 @@ def compare(
 ) -> None:
     """Pair two runs' rows by id, and test whether their flips and scores differ by more than noise."""
     from calibrant.cli.run_display import show_caveats, show_change
-    from calibrant.cli.terminal import say_json
     from calibrant.runs import baselines
     from calibrant.runs.comparison import compare_both_ways, comparison_as_dict, verdict_of
 
@@ -112,7 +111,6 @@ def prune(
     older_than: Annotated[float, typer.Option(min=0, metavar="DAYS", help="The age from which to delete.")] = 90,
 ) -> None:
     """Delete old runs, stored replies and live events. Labels, their rows and calibrations stay."""
-    from calibrant.cli.terminal import say
     from calibrant.monitoring.retention import prune_monitors
     from calibrant.runs import history
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from calibrant.cli import options as shared
+from calibrant.cli.terminal import say, say_json, table
 from calibrant.core.errors import UsageError
 
 commands = typer.Typer()
@@ -34,7 +35,6 @@ def sample(
     """Pick rows to label, and record each one's sampling weight."""
     from collections import Counter
 
-    from calibrant.cli.terminal import say, table
     from calibrant.files.text import check_destination
     from calibrant.labels import labelling
     from calibrant.labels.sheets import SHEET_SUFFIXES
@@ -51,15 +51,12 @@ def sample(
         if run:
             drawn = labelling.sample_run(workspace, path.stem, metric, run, size, by=by)
         else:
-            reading = shared.reading(column, encoding, sheet)
+            reading = shared.config(data, column, encoding, sheet).reading
             drawn = labelling.sample_dataset(workspace, path.stem, metric, data, size, by=by, reading=reading)
     rows = drawn.rows
     strata = Counter((row.stratum or "all", row.weight) for row in rows)
-    table(
-        ("Stratum", "rows", "weight"),
-        ((stratum, str(n), f"{weight:.3g}") for (stratum, weight), n in sorted(strata.items())),
-        indent=0,
-    )
+    lines = ((stratum, n, f"{weight:.3g}") for (stratum, weight), n in sorted(strata.items()))
+    table(("Stratum", "rows", "weight"), lines, indent=0)
     if out:
         labelling.write_blank_sheet(out, rows)
     where = (
@@ -89,7 +86,6 @@ def import_(
     sheet: shared.Sheet = None,
 ) -> None:
     """Store a file's labels. Importing it again changes nothing."""
-    from calibrant.cli.terminal import say
     from calibrant.labels.labelling import import_labels
     from calibrant.labels.reading import corpus_from_file
     from calibrant.project.catalogue import find_corpus
@@ -103,7 +99,7 @@ def import_(
             key=key,
             data=data,
             dimension=dimension,
-            reading=shared.reading(column, encoding, sheet),
+            reading=shared.config(data, column, encoding, sheet).reading,
             annotator=annotator,
             by_model=model_labelled,
         )
@@ -127,7 +123,6 @@ def rounds(
     as_json: shared.Json = False,
 ) -> None:
     """List the rounds of labels. Only one counts."""
-    from calibrant.cli.terminal import say_json, table
     from calibrant.labels.labelling import restore_round
     from calibrant.labels.labelling import rounds as rounds_of
     from calibrant.project.alerts import date_of
@@ -141,16 +136,7 @@ def rounds(
     if as_json:
         say_json({"rounds": [vars(each) for each in found]})
         return
-    rows = (
-        (
-            str(each.number),
-            f"{each.labels:,}",
-            str(each.annotators),
-            str(date_of(each.last_added)),
-            "counts" * each.is_current,
-        )
-        for each in found
-    )
+    rows = ((e.number, e.labels, e.annotators, str(date_of(e.last_added)), "counts" * e.is_current) for e in found)
     table(("Round", "labels", "annotators", "last added", ""), rows, indent=0)
 
 
@@ -164,7 +150,6 @@ def export(
     ] = False,
 ) -> None:
     """Write the labels with their texts, to keep in git."""
-    from calibrant.cli.terminal import say
     from calibrant.labels import labelling
     from calibrant.project.catalogue import find_corpus
 

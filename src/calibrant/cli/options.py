@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from calibrant.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from calibrant.datasets.dataset import Reading
     from calibrant.project.workspace import Workspace
+    from calibrant.runs.config import RunConfig
 
 GATE_NOT_MET = 1
 BAD_USAGE = 2
@@ -70,12 +70,10 @@ def check_outputs(paths: Sequence[Path] | None, suffixes: Iterable[str], *inputs
             raise UsageError(f"--out {path} would overwrite an input of this command. Choose another file.")
 
 
-def reading(
-    column: Sequence[str] | None, encoding: str | None, sheet: str | None, limit: int | None = None
-) -> "Reading":
-    from calibrant.datasets.dataset import Reading
+def config(data: Any, column: list[str] | None, encoding: str | None, sheet: str | None, **more: Any) -> "RunConfig":
+    from calibrant.runs.config import RunConfig
 
-    return Reading(pairs(column, "--column"), encoding, sheet, limit)
+    return RunConfig(data, columns=pairs(column, "--column"), encoding=encoding, sheet=sheet, **more)
 
 
 @contextmanager

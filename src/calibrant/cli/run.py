@@ -10,6 +10,8 @@ import typer
 from typer.core import TyperCommand
 
 from calibrant.cli import options as shared
+from calibrant.cli import terminal
+from calibrant.cli.terminal import progress_bars, say_json, wait_for, warn
 from calibrant.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -83,10 +85,9 @@ def run(
 ) -> None:
     """Score a plan, or a metric on a dataset, and apply the gate."""
     from calibrant.cli.run_display import show_estimates
-    from calibrant.cli.terminal import say_json, warn
     from calibrant.files.yaml_reader import YamlDocument
     from calibrant.reports.exports import WRITERS
-    from calibrant.runs import baselines, history, lifecycle, planning, preparing
+    from calibrant.runs import history, lifecycle, planning, preparing
     from calibrant.runs.config import RunConfig
 
     settings = {key: YamlDocument(text, f"--set {key}").data for key, text in shared.pairs(overrides, "--set").items()}
@@ -99,21 +100,9 @@ def run(
         target, resume = resume, _LATEST  # As in `run --resume support`.
     changeable: dict[str, Any] = {"max_cost": max_cost, "concurrency": concurrency, "baseline": baseline}
     changeable |= {"by": by or (), "resume": resume or resume is not None}
-    config = RunConfig(
-        data,
-        columns=shared.pairs(column, "--column"),
-        encoding=encoding,
-        sheet=sheet,
-        limit=limit,
-        judge=judge,
-        recorded=recorded,
-        overrides=settings,
-        min_pass_rate=min_pass_rate,
-        explain=explain,
-        fresh=fresh,
-        locked=locked,
-        **changeable,
-    )
+    scoring = {"judge": judge, "recorded": recorded, "overrides": settings, "explain": explain, "fresh": fresh}
+    gating = {"min_pass_rate": min_pass_rate, "locked": locked}
+    config = shared.config(data, column, encoding, sheet, limit=limit, **scoring, **gating, **changeable)
     with shared.current_workspace() as workspace:
         if queue:
             from calibrant.tasks.control import require_postgresql
@@ -125,9 +114,10 @@ def run(
             warn(f"Warning [{warning.rule}] {warning}")
         if prepared and dry_run:
             estimates = planning.estimate_run(workspace, prepared)
-            say_json(planning.estimates_as_dict(estimates, prepared.dataset.size)) if as_json else show_estimates(
-                estimates
-            )
+            if as_json:
+                say_json(planning.estimates_as_dict(estimates, prepared.dataset.size))
+            else:
+                show_estimates(estimates)
             return
         if prepared:
             spec, started = prepared.spec, lifecycle.start(workspace, prepared, background=queue)
@@ -136,17 +126,13 @@ def run(
         elif dry_run or config != RunConfig(**changeable):
             raise UsageError("A run goes on with the options that it had. To change more than its budget, start anew.")
         else:
-            stopped = lifecycle.unfinished(workspace, resume)
-            spec = lifecycle.frozen_spec(workspace, stopped).configured(**changeable)
-            earlier = baselines.load_baseline(workspace, baseline) if baseline else None
-            started = lifecycle.resume(workspace, stopped, spec, earlier, background=queue)
+            started, spec = lifecycle.resume_stored(workspace, resume, background=queue, **changeable)
         report = history.report(workspace, work_on(workspace, started, spec), by=config.by)
         present(workspace, report, out or (), as_json)
     raise typer.Exit(shared.EXIT_STATUSES[report.verdict.state])
 
 
 def work_on(workspace: "Workspace", started: "Run", spec: "RunSpec") -> "Run":
-    from calibrant.cli.terminal import progress_bars, wait_for
     from calibrant.runs import lifecycle
 
     with progress_bars() as add_bar:
@@ -159,7 +145,6 @@ def work_on(workspace: "Workspace", started: "Run", spec: "RunSpec") -> "Run":
 
 
 def present(workspace: "Workspace", report: "RunReport", out: Sequence[Path], as_json: bool) -> None:
-    from calibrant.cli import terminal
     from calibrant.cli.run_display import show_report
     from calibrant.core.summary import ResultFilter
     from calibrant.reports.exports import Exportable, export

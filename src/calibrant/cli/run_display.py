@@ -1,12 +1,14 @@
 """A run in the terminal."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
+from itertools import starmap
 
 from calibrant.cli.terminal import STATUS_STYLES, Cell, say, table
 from calibrant.core import formats
 from calibrant.core.formats import count, money, number, percent, percent_range
 from calibrant.core.result import VERDICTS
-from calibrant.core.summary import MetricSummary, StoredResult
+from calibrant.core.summary import CriterionTally, MetricSummary, StoredResult
 from calibrant.core.verdict import Verdict
 from calibrant.runs.comparison import Change
 from calibrant.runs.estimate import Estimate
@@ -38,69 +40,39 @@ def _show_metric(metric: MetricReport) -> None:
     say((summary.name, "bold"), (f"  {summary.judge or 'no judge'}, contract {summary.contract}", "dim"))
     unscored = f"{count(summary.errors, 'error')}, {summary.skipped:,} skipped"
     tally = f"{summary.passed:,} passed, {summary.failed:,} failed, {unscored}"
-    lines: list[tuple[str, Cell]] = [
-        ("Rows", tally + f", {summary.borderline:,} borderline" * bool(summary.borderline)),
-        (
-            "Pass rate",
-            f"{percent(summary.pass_rate)} (95% interval {percent_range(metric.interval)}), "
-            f"minimum {percent(metric.minimum)}",
-        ),
-    ]
-    if corrected := metric.corrected:
-        lines.append(
-            (
-                "Corrected",
-                f"{formats.figure(corrected, as_percent=True)} {corrected.note or 'for the judge’s known errors'}",
-            )
-        )
-    lines += [
-        ("Scores", f"0 {_histogram(summary)} 1   mean {number(summary.mean)}, threshold {summary.threshold:g}"),
-        ("Decided by", formats.stages(summary)),
-        ("Band", metric.standing),
-        (
-            "Cost",
-            f"{money(spent.cost)} for {count(spent.calls, 'judge call')}, "
-            f"{count(spent.input_tokens + spent.output_tokens, 'token')}",
-        ),
-    ]
-    if summary.errors:
-        lines.append(
-            ("Errors", (", ".join(f"{code} {rows:,}" for code, rows in summary.error_codes.items()), "yellow"))
-        )
-    table(("", ""), [((title, "dim"), text) for title, text in lines])
+    corrected, tokens = metric.corrected, count(spent.input_tokens + spent.output_tokens, "token")
+    interval = f"(95% interval {percent_range(metric.interval)})"
+    correction = (corrected.note or "for the judge’s known errors") if corrected else None
+    errors = ", ".join(f"{code} {rows:,}" for code, rows in summary.error_codes.items())
+    lines: dict[str, Cell | None] = {
+        "Rows": tally + f", {summary.borderline:,} borderline" * bool(summary.borderline),
+        "Pass rate": f"{percent(summary.pass_rate)} {interval}, minimum {percent(metric.minimum)}",
+        "Corrected": correction and f"{formats.figure(corrected, as_percent=True)} {correction}",
+        "Scores": f"0 {_histogram(summary)} 1   mean {number(summary.mean)}, threshold {summary.threshold:g}",
+        "Decided by": formats.stages(summary),
+        "Band": metric.standing,
+        "Cost": f"{money(spent.cost)} for {count(spent.calls, 'judge call')}, {tokens}",
+        "Errors": errors and (errors, "yellow"),
+    }
+    table(("", ""), [((title, "dim"), text) for title, text in lines.items() if text])
     if summary.criteria:
         say()
-        table(
-            ("Criterion", "not met", *VERDICTS, "skipped"),
-            (
-                (
-                    text,
-                    f"{each.unmet:,}",
-                    *(f"{each.verdicts.get(verdict, 0):,}" for verdict in VERDICTS),
-                    f"{each.skipped:,}",
-                )
-                for text, each in summary.criteria.items()
-            ),
-        )
+        table(("Criterion", "not met", *VERDICTS, "skipped"), starmap(_criterion, summary.criteria.items()))
     for column, parts in metric.slices.items():
         say()
-        table(
-            (column, "rows", "pass rate", "95% interval", "mean", "errors"),
-            (
-                (
-                    value,
-                    f"{p.rows:,}",
-                    percent(p.pass_rate),
-                    percent_range(pass_rate(p).interval or (0, 1)),
-                    number(p.mean),
-                    f"{p.errors:,}",
-                )
-                for value, p in parts.items()
-            ),
-        )
+        table((column, "rows", "pass rate", "95% interval", "mean", "errors"), starmap(_slice, parts.items()))
     if metric.change:
         say()
         show_change(metric.change, "  Against the baseline")
+
+
+def _criterion(text: str, tally: CriterionTally) -> Sequence[Cell]:
+    return text, tally.unmet, *(tally.verdicts.get(verdict, 0) for verdict in VERDICTS), tally.skipped
+
+
+def _slice(value: str, part: MetricSummary) -> Sequence[Cell]:
+    interval = percent_range(pass_rate(part).interval or (0, 1))
+    return value, part.rows, percent(part.pass_rate), interval, number(part.mean), part.errors
 
 
 def _histogram(summary: MetricSummary) -> str:
@@ -145,24 +117,11 @@ def show_row(stored: StoredResult, *, with_log: bool) -> None:
 
 
 def show_estimates(estimates: Sequence[Estimate]) -> None:
-    def span(low: str, high: str) -> str:
-        return low if low == high else f"{low} to {high}"
+    def cells(each: Estimate) -> Sequence[Cell]:
+        ends = ([f"{amount:,}" for amount in astuple(end)[:3]] + [money(end.cost)] for end in (each.low, each.high))
+        requests, *rest = (low if low == high else f"{low} to {high}" for low, high in zip(*ends, strict=True))
+        return each.metric, each.judge or "none", each.rows, requests, each.cached, *rest
 
-    table(
-        ("Metric", "judge", "rows", "requests", "already stored", "input tokens", "output tokens", "cost"),
-        (
-            (
-                each.metric,
-                each.judge or "none",
-                f"{each.rows:,}",
-                span(f"{each.low.requests:,}", f"{each.high.requests:,}"),
-                f"{each.cached:,}",
-                span(f"{each.low.input_tokens:,}", f"{each.high.input_tokens:,}"),
-                span(f"{each.low.output_tokens:,}", f"{each.high.output_tokens:,}"),
-                span(money(each.low.cost), money(each.high.cost)),
-            )
-            for each in estimates
-        ),
-        indent=0,
-    )
+    header = ("Metric", "judge", "rows", "requests", "already stored", "input tokens", "output tokens", "cost")
+    table(header, map(cells, estimates), indent=0)
     say("This is an estimate. No call was made.")

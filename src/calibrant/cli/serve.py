@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from calibrant.cli import options as shared
+from calibrant.cli.terminal import say, warn
 from calibrant.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -34,7 +35,6 @@ def serve(
     """Open the workspace in a browser, and serve /api/v1."""
     import uvicorn
 
-    from calibrant.cli.terminal import say, warn
     from calibrant.server.app import create_app
     from calibrant.server.security import LOOPBACK_HOSTS
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from calibrant.cli import options as shared
+from calibrant.cli.terminal import STATUS_STYLES, say, table
 
 if TYPE_CHECKING:
     from calibrant.core.result import Result
@@ -20,7 +21,6 @@ def init(
     tutorial: Annotated[bool, typer.Option("--tutorial", help="Add the tutorial's rows and labels.")] = False,
 ) -> None:
     """Write an empty workspace."""
-    from calibrant.cli.terminal import say
     from calibrant.project.scaffold import write_workspace
 
     written = write_workspace(folder, "medical" if tutorial else "empty")
@@ -37,7 +37,6 @@ def demo(
 ) -> None:
     """Write an example workspace and run it. Half of its rows are meant to fail."""
     from calibrant.cli.run import present, work_on
-    from calibrant.cli.terminal import say, table
     from calibrant.project.scaffold import write_workspace
     from calibrant.reports.exports import Exportable
     from calibrant.runs import history, lifecycle, preparing
@@ -65,7 +64,6 @@ def demo(
 
 
 def _outcome(result: "Result") -> tuple[str, str]:
-    from calibrant.cli.terminal import STATUS_STYLES
     from calibrant.core.formats import number
 
     return f"{result.status} {number(result.score)}", STATUS_STYLES[result.status]

@@ -1,33 +1,37 @@
 """Printing. Users' text is never read as markup or as control codes."""
 
-import asyncio
 import json
 import sys
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from calibrant.core.case import printable
 
-from calibrant.core.formats import printable
+if TYPE_CHECKING:  # Rich is imported on use, which keeps `--help` quick.
+    from rich.console import Console
+    from rich.text import Text
 
 T = TypeVar("T")
-Cell = str | tuple[str, str]
-"""Text, or text and its style."""
+Cell = str | int | tuple[str, str]
+"""Text, a count, or text and its style."""
 
 STATUS_STYLES = {"pass": "green", "fail": "red", "error": "yellow", "skipped": "dim"}
 _WIDTH_IN_LOGS = 130
 
 
-def console(*, stderr: bool = False) -> Console:
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
     stream = sys.stderr if stderr else sys.stdout
     return Console(file=stream, highlight=False, width=None if stream.isatty() else _WIDTH_IN_LOGS)
 
 
-def _text(*parts: Cell) -> Text:
-    return Text.assemble(*((printable(p), "") if isinstance(p, str) else (printable(p[0]), p[1]) for p in parts))
+def _text(*parts: Cell) -> "Text":
+    from rich.text import Text
+
+    styled = (p if isinstance(p, tuple) else (f"{p:,}" if isinstance(p, int) else p, "") for p in parts)
+    return Text.assemble(*((printable(text), style) for text, style in styled))
 
 
 def say(*parts: Cell) -> None:
@@ -48,6 +52,7 @@ def say_json(value: Any) -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Cell]], *, indent: int = 2) -> None:
     from rich.padding import Padding
+    from rich.table import Table
 
     grid = Table(box=None, pad_edge=False, header_style="dim", show_header=any(header))
     for title in header:
@@ -82,6 +87,8 @@ def progress_bars() -> Iterator[Callable[[str, int], Callable[[int], None]]]:
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+
     try:
         return asyncio.run(work)
     except KeyboardInterrupt:

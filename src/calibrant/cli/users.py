@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from calibrant.cli import options as shared
+from calibrant.cli.terminal import say, say_json, table
 
 if TYPE_CHECKING:
     from calibrant.project.accounts import Accounts
@@ -28,7 +29,7 @@ def add_user(name: Name, role: Annotated[Role, typer.Option(help="What the accou
     """Add an account. The password is asked for, or read from a pipe."""
     with _accounts() as accounts:
         user = accounts.add(name, role, _password())
-    _say(f"Added {user.name} as {role}.")
+    say(f"Added {user.name} as {role}.")
 
 
 @users.command("list")
@@ -44,7 +45,7 @@ def set_role(name: Name, role: Annotated[Role, typer.Argument(metavar="admin|edi
     """Change an account's role, with effect from its next request."""
     with _accounts() as accounts:
         accounts.set_role(name, role)
-    _say(f"{name} is now {role}.")
+    say(f"{name} is now {role}.")
 
 
 @users.command("password")
@@ -52,7 +53,7 @@ def set_password(name: Name) -> None:
     """Set a new password, and sign the account out everywhere."""
     with _accounts() as accounts:
         accounts.set_password(accounts.user(name).name, _password())
-    _say(f"{name} has a new password.")
+    say(f"{name} has a new password.")
 
 
 @users.command("remove")
@@ -60,7 +61,7 @@ def remove_user(name: Name) -> None:
     """Remove an account and its tokens. Its labels stay."""
     with _accounts() as accounts:
         accounts.remove(name)
-    _say(f"Removed {name}.")
+    say(f"Removed {name}.")
 
 
 @tokens.command("create")
@@ -94,7 +95,7 @@ def revoke_token(token_id: Annotated[str, typer.Argument(metavar="ID", help="Fro
     """Revoke a token, with effect from its next request."""
     with _accounts() as accounts:
         accounts.revoke_token(token_id)
-    _say(f"Revoked {token_id}.")
+    say(f"Revoked {token_id}.")
 
 
 @contextmanager
@@ -116,18 +117,11 @@ def _day(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).date().isoformat()
 
 
-def _say(message: str) -> None:
-    from calibrant.cli.terminal import say
-
-    say(message)
-
-
 def _show(rows: list[dict[str, str]], as_json: bool, when_empty: str) -> None:
-    from calibrant.cli import terminal
 
     if as_json:
-        terminal.say_json(rows)
+        say_json(rows)
     elif rows:
-        terminal.table([key.capitalize() for key in rows[0]], [list(row.values()) for row in rows], indent=0)
+        table([key.capitalize() for key in rows[0]], [list(row.values()) for row in rows], indent=0)
     else:
-        terminal.say(when_empty)
+        say(when_empty)

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from calibrant.cli import options as shared
+from calibrant.cli.terminal import say_json, table
 
 commands = typer.Typer()
 
@@ -40,7 +41,6 @@ def tasks(
     as_json: shared.Json = False,
 ) -> None:
     """List the background work that has not ended: runs, calibrations, live events and webhooks."""
-    from calibrant.cli.terminal import say_json, table
     from calibrant.tasks import control
 
     with shared.current_workspace() as workspace:
@@ -50,6 +50,5 @@ def tasks(
     if as_json:
         say_json([vars(each) for each in found])
     else:
-        table(
-            ("Task", "name", "done", ""), ((e.id, e.name, f"{e.done:,} of {e.size:,}", e.note) for e in found), indent=0
-        )
+        rows = ((each.id, each.name, f"{each.done:,} of {each.size:,}", each.note) for each in found)
+        table(("Task", "name", "done", ""), rows, indent=0)

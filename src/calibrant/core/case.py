@@ -1,6 +1,7 @@
 """A case: one row to be judged."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -74,3 +75,11 @@ def _turn(message: dict[str, Any]) -> str:
     said = "\n".join(filter(None, (as_text(content or None), as_text(rest or None))))
     # Indenting continuation lines keeps a message from posing as another speaker's turn.
     return f"{as_text(message['role'])}: " + said.replace("\n", "\n  ")
+
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+
+
+def printable(text: object) -> str:
+    """Users' text without the characters that would steer a terminal or break XML."""
+    return _CONTROLS.sub("\ufffd", well_formed(str(text)).replace("\r\n", "\n"))

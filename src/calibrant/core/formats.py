@@ -1,21 +1,13 @@
 """Figures in words, the same in every report."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from calibrant.core.case import well_formed
+from calibrant.core.case import printable
 from calibrant.core.figures import Figure
 from calibrant.core.result import Result
 from calibrant.core.summary import MetricSummary
-
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
-
-
-def printable(text: object) -> str:
-    """Users' text without the characters that would steer a terminal or break XML."""
-    return _CONTROLS.sub("\ufffd", well_formed(str(text)).replace("\r\n", "\n"))
 
 
 def number(value: float | None) -> str:

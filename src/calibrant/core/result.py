@@ -22,6 +22,9 @@ class CriterionResult:
     met: bool = True
     """False when the verdict is under the criterion's `at_least`, or is `none` or `minor`."""
 
+    def as_dict(self) -> dict[str, Any]:
+        return {"text": self.text, "verdict": self.verdict, "explanation": self.explanation, "met": self.met}
+
 
 @dataclass(frozen=True, slots=True)
 class SkippedCriterion:
@@ -73,10 +76,7 @@ class Result:
             "score": self.score,
             "reason": self.reason,
             "decided_by": self.decided_by,
-            "criteria": [
-                {"text": each.text, "verdict": each.verdict, "explanation": each.explanation, "met": each.met}
-                for each in self.criteria
-            ],
+            "criteria": [each.as_dict() for each in self.criteria],
             "skipped_criteria": [{"text": each.text, "reason": each.reason} for each in self.skipped_criteria],
             "contract": self.contract,
             "borderline": self.borderline,

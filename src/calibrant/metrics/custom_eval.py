@@ -191,13 +191,9 @@ class CustomEval(Metric):
 class _CriteriaGrader:
     def __init__(self, metric: CustomEval, judge: Judge) -> None:
         self._metric = metric
-        self._judge = judge
+        self._judge, self.judge_name = judge, judge.name
         self._floors = metric.floors
         self._seen = metric.seen_fields
-
-    @property
-    def judge_name(self) -> str:
-        return self._judge.name
 
     def _split(self, context: ScoringContext) -> tuple[list[Criterion], list[SkippedCriterion]]:
         """The criteria that this row has the values for, and the others."""

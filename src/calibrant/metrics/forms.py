@@ -60,15 +60,8 @@ def choice(key: str, label: str, default: str, options: dict[str, str], **more: 
 
 def example_fields() -> list[FormField]:
     return [
-        FormField(
-            f"{side}ing",
-            f"{side.capitalize()}ing examples",
-            "lines",
-            ONE_PER_LINE,
-            path=("examples", side),
-            section="examples",
-        )
-        for side in ("pass", "fail")
+        FormField(f"{side}ing", label, "lines", ONE_PER_LINE, path=("examples", side), section="examples")
+        for side, label in (("pass", "Passing examples"), ("fail", "Failing examples"))
     ]
 
 

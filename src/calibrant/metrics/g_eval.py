@@ -155,7 +155,7 @@ class GEval(Metric):
 class _Grader:
     def __init__(self, metric: GEval, judge: Judge) -> None:
         self._metric = metric
-        self._judge = judge
+        self._judge, self.judge_name = judge, judge.name
         self._needs = metric.needs[metric.instruction]
         self._seen = metric.seen_fields
         self._values = point_values(metric.points)
@@ -166,10 +166,6 @@ class _Grader:
             pass_examples=metric.examples.passing,
             fail_examples=metric.examples.failing,
         )
-
-    @property
-    def judge_name(self) -> str:
-        return self._judge.name
 
     async def grade(self, context: ScoringContext) -> Grade:
         if skipped := context.lacking(self._question.instruction, self._needs, essential=False):

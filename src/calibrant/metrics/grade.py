@@ -31,10 +31,6 @@ class Grade:
     standard_error: float = 0.0
     decided_by: str = "judge"
 
-    def __post_init__(self) -> None:
-        if self.score is not None and not 0 <= rounded(self.score) <= 1:
-            raise RowError("bad_score", f"The metric gave the score {self.score}, which is not from 0 to 1.")
-
     def passes(self, threshold: float) -> bool:
         """A check has a bar of its own, so the threshold is not applied to its value again."""
         if self.score is None or self.under_floor:

@@ -84,10 +84,6 @@ class ModelClients:
                 client.model.capabilities |= self._replies.learned_capabilities(client.key)
         return self._open[spec]
 
-    @property
-    def all(self) -> list[ModelClient]:
-        return list(self._open.values())
-
     async def aclose(self) -> None:
-        for client in self.all:
+        for client in self._open.values():
             await client.model.close()

@@ -24,10 +24,8 @@ from calibrant.project.catalogue import live_corpus
 from calibrant.project.evidence import Standing, standing_of
 from calibrant.project.plan import Gate
 from calibrant.project.workspace import Workspace
-from calibrant.runs.metric_report import MetricReport
+from calibrant.runs.metric_report import MetricReport, pass_rate
 from calibrant.runs.verdict import decide
-from calibrant.stats.correction import JudgeAccuracy, corrected_pass_rate
-from calibrant.stats.rates import wilson_interval
 from calibrant.store.drift import WebhookDelivery
 from calibrant.store.events import Counts, Event, Tally
 
@@ -44,12 +42,14 @@ class Period:
     first_day: int
     days: int
     contract: str
+    metric: MonitoredMetric
     sums: Sums
     evidence: Evidence | None
     labels: LabelledWindow | None
 
-    def summary(self, metric: MonitoredMetric) -> MetricSummary:
-        """Its counts as a run's, so that the one verdict function can read them."""
+    @cached_property
+    def summary(self) -> MetricSummary:
+        """Its counts as a run's, so that the same figures and the same verdict come of them."""
         criteria = {
             text: CriterionTally(
                 skipped=self.sums["lacking", text] + self.sums["not_applicable", text],
@@ -59,8 +59,8 @@ class Period:
             if kind in ("lacking", "not_applicable")
         }
         return MetricSummary(
-            metric.name,
-            judge=metric.judge,
+            self.metric.name,
+            judge=self.metric.judge,
             passed=self.count("pass"),
             failed=self.count("fail"),
             errors=self.count("error"),
@@ -73,22 +73,13 @@ class Period:
         return self.sums[kind, ""]
 
     @property
-    def rows(self) -> int:
-        return sum(map(self.count, ("pass", "fail", "error", "skipped")))
-
-    @property
     def pass_rate(self) -> Figure:
-        """Over all scored rows, as in a run."""
-        if not self.rows:
-            return Figure.undefined("No event was scored.")
-        return Figure(self.count("pass") / self.rows, wilson_interval(self.count("pass"), self.rows))
+        return pass_rate(self.summary)
 
     @property
     def corrected(self) -> Figure:
-        if not self.evidence or not self.evidence.accuracy or self.evidence.lapsed:
-            return Figure.undefined("It needs a calibration that still holds.")
-        passed, failed = self.count("pass"), self.count("fail")
-        return corrected_pass_rate(JudgeAccuracy(**self.evidence.accuracy), passed, failed, self.rows - passed - failed)
+        corrected = MetricReport(self.summary, 0, self.evidence).corrected
+        return corrected or Figure.undefined("It needs a calibration that still holds.")
 
     @property
     def agreement(self) -> Figure:
@@ -112,7 +103,7 @@ class Period:
             "start": str(date_of(self.first_day * DAY)),
             "days": self.days,
             "contract": self.contract,
-            "rows": self.rows,
+            "rows": self.summary.rows,
             **{name: self.count(kind) for name, kind in _COUNTED.items()},
             "pass_rate": self.pass_rate.value,
             "pass_rate_interval": self.pass_rate.interval,
@@ -138,7 +129,7 @@ class MetricOverview:
     queued: int
     """The live rows in that corpus."""
     evidence: Evidence | None
-    dues: Sequence[Alert]
+    alerts: Sequence[Alert]
     periods: Sequence[Period]
     movement: str
     """A notable change in the pass rate between the last two periods, and whose doing it is."""
@@ -177,10 +168,10 @@ class Overview:
             latest = [
                 period for period in each.periods if (period.first_day, period.contract) == (first, metric.contract)
             ]
-            summary = latest[0].summary(metric) if latest else MetricSummary(metric.name, judge=metric.judge)
+            summary = latest[0].summary if latest else MetricSummary(metric.name, judge=metric.judge)
             minimum = self.gate.minimum_for(metric.name) if self.has_gate else 0.0
-            dues = [due.sentence(self.now) for due in each.dues]
-            reports.append(MetricReport(summary, minimum, each.evidence, self.gate.require, due=dues))
+            alerts = [due.sentence(self.now) for due in each.alerts]
+            reports.append(MetricReport(summary, minimum, each.evidence, self.gate.require, due=alerts))
             if latest and (unjudged := latest[0].count("over_budget")):
                 text = f"{metric.name}: {count(unjudged, 'event')} came after the budget was reached, and got no score."
                 notes.append(Caveat("over_budget", text, metric=metric.name))
@@ -207,7 +198,7 @@ class Overview:
                     "judge": each.metric.judge,
                     "band": each.evidence.band if each.evidence else "none",
                     "standing": each.standing,
-                    "due": [due.as_dict(self.now) for due in each.dues],
+                    "due": [due.as_dict(self.now) for due in each.alerts],
                     "movement": each.movement or None,
                 }
                 for each in self.metrics
@@ -231,19 +222,18 @@ def overview(workspace: Workspace, monitor: Monitor, *, by_day: bool = False, no
         drawn = labelled_windows(store, monitor, metric, current.evidence)
         labels = {(each.first_day, metric.contract): each for each in drawn if not by_day}
         periods = [
-            Period(first, days, contract, sums, evidence, labels.get((first, contract)))
+            Period(first, days, contract, metric, sums, evidence, labels.get((first, contract)))
             for (first, contract), sums in _summed(tallies, metric, start_of).items()
             for evidence in [_evidence_for(current, first + days) if contract == metric.contract else None]
         ]
-        saved = store.drift.state(monitor.name, metric.contract, current.calibration)
-        state = DriftState.from_stored(saved) if saved else DriftState(monitor.name, now)
+        state = DriftState.of(store.drift.state(monitor.name, metric.contract, current.calibration), monitor.name, now)
         metrics.append(
             MetricOverview(
                 metric,
                 live_corpus(metric.key, monitor.name),
                 sum(each.drawn for each in drawn),
                 current.evidence,
-                current.dues,
+                current.alerts,
                 periods,
                 _movement(periods, state),
                 state.sentinels_steady_at,
@@ -262,7 +252,7 @@ def overview(workspace: Workspace, monitor: Monitor, *, by_day: bool = False, no
 
 def _evidence_for(current: Standing, past_day: int) -> Evidence | None:
     """Once the judge has moved, its known error rates no longer correct a period's pass rate."""
-    moved = any(due.moved == "judge" and due.since < past_day * DAY for due in current.dues)
+    moved = any(due.moved == "judge" and due.since < past_day * DAY for due in current.alerts)
     return current.evidence.model_copy(update={"accuracy": None}) if current.evidence and moved else current.evidence
 
 
@@ -299,8 +289,5 @@ def latest_results(workspace: Workspace, name: str, limit: int | None, **wanted:
 def workspace_status(workspace: Workspace) -> tuple[list[MetricStatus], list[Overview], dict[str, Any]]:
     """What is stale or due: by metric, by monitor, and both as JSON."""
     statuses, monitors = status(workspace), [overview(workspace, each) for each in stored_monitors(workspace).values()]
-    return (
-        statuses,
-        monitors,
-        {"metrics": [each.as_dict() for each in statuses], "monitors": [each.as_dict() for each in monitors]},
-    )
+    plain = {"metrics": [each.as_dict() for each in statuses], "monitors": [each.as_dict() for each in monitors]}
+    return statuses, monitors, plain

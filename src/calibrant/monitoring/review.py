@@ -66,7 +66,7 @@ class _Review:
     def _load(self, metric: MonitoredMetric) -> _Monitored:
         standing = self._standing(metric)
         saved = self._store.drift.state(self._monitor.name, metric.contract, standing.calibration)
-        state = DriftState.from_stored(saved) if saved else DriftState(self._monitor.name, self._context.clock())
+        state = DriftState.of(saved, self._monitor.name, self._context.clock())
         monitored = _Monitored(metric, standing, state, saved)
         self._save(monitored)
         return monitored
@@ -137,7 +137,7 @@ class _Review:
         elif due := change_since_calibration(
             context.workspace, metric.key, metric.judge, metric.rubric, monitor.locked, now
         ):
-            state.falls_due(due)
+            state.add_alert(due)
         self._save(each)
         if monitor.live.webhook:
             told = self._left.setdefault("told", {})

@@ -33,7 +33,7 @@ async def check_sentinels(context: MonitorContext, index: int, calibration: str,
         fresh = await _scores(runner, pinned)
         state.see_sentinels({each.key: each.scores for each in pinned}, fresh, context.clock())
         state.sentinels_tried = window  # Whatever stops the pinning, these rows are not paid for twice.
-    if not any(due.moved == "judge" for due in state.dues):
+    if not any(due.moved == "judge" for due in state.alerts):
         draws = [await _scores(runner, added) for _ in range(SENTINEL_DRAWS)]
         scored = (replace(each, scores=[draw[each.key] for draw in draws if each.key in draw]) for each in added)
         drift.pin(*place, [each for each in scored if len(each.scores) == SENTINEL_DRAWS])

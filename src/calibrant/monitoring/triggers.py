@@ -61,7 +61,7 @@ class DriftState:
 
     monitor: str
     began: float
-    dues: list[Alert] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
     reference: Mapping[str, "Feature"] | None = None
     """The traffic of the first window after the calibration."""
     sentinels_tried: int | None = None
@@ -71,15 +71,17 @@ class DriftState:
     """When a notable change in the pass rate was last noticed."""
 
     def stored(self) -> dict[str, Any]:
-        return vars(self) | {"dues": [vars(due) for due in self.dues]}
+        return vars(self) | {"alerts": [vars(each) for each in self.alerts]}
 
     @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{**stored, "dues": [Alert(**due) for due in stored["dues"]]})
+    def of(cls, stored: Mapping[str, Any] | None, monitor: str, now: float) -> Self:
+        if stored is None:
+            return cls(monitor, now)
+        return cls(**{**stored, "alerts": [Alert(**each) for each in stored["alerts"]]})
 
-    def falls_due(self, due: Alert) -> None:
-        if not any((each.cause, each.subject) == (due.cause, due.subject) for each in self.dues):
-            self.dues.append(replace(due, monitor=self.monitor))
+    def add_alert(self, due: Alert) -> None:
+        if not any((each.cause, each.subject) == (due.cause, due.subject) for each in self.alerts):
+            self.alerts.append(replace(due, monitor=self.monitor))
 
     def covers(self, first_day: int, live: Live) -> bool:
         """Whether the window ended after this state began."""
@@ -89,7 +91,7 @@ class DriftState:
         for model in models:
             if evidence.served and model not in evidence.served:
                 detail = f"The provider serves {model}; the calibration was of {', '.join(evidence.served)}."
-                self.falls_due(Alert("served_model", now, detail, model))
+                self.add_alert(Alert("served_model", now, detail, model))
 
     def see_sentinels(self, pinned: Mapping[str, Sequence[float]], fresh: Mapping[str, float], now: float) -> None:
         from calibrant.stats.drift import sentinel_drift
@@ -101,7 +103,7 @@ class DriftState:
                 f"It scores {drift.rows} fixed rows differently: by {drift.mean_shift:+.2f} on average, "
                 f"and {max(drift.extra_movement, 0):.2f} a row beyond its own noise."
             )
-            self.falls_due(Alert("sentinels", now, detail))
+            self.add_alert(Alert("sentinels", now, detail))
         elif drift.rows >= MIN_SENTINELS:
             self.sentinels_steady_at = now
 
@@ -117,7 +119,7 @@ class DriftState:
         if max(map(len, features.values()), default=0) < MIN_TRAFFIC_ROWS:
             return
         if self.reference and (shifts := traffic_shifts(self.reference, features)):
-            self.falls_due(Alert("traffic", now, " ".join(["The traffic shifted.", *(s.detail for s in shifts[:3])])))
+            self.add_alert(Alert("traffic", now, " ".join(["The traffic shifted.", *(s.detail for s in shifts[:3])])))
         self.reference = {**features, **(self.reference or {})}
 
     def see_labels(self, windows: Sequence[LabelledWindow], evidence: Evidence, live: Live, now: float) -> None:
@@ -139,11 +141,11 @@ class DriftState:
                 f"Kappa was low in two windows in a row: {agreement.kappa.value:.2f} in that of "
                 f"{date_of(window.first_day * DAY)}, against {evidence.baseline['kappa']:.2f} when calibrated."
             )
-            self.falls_due(Alert("agreement", now, f"{detail} {self.suspect(since=window.first_day * DAY)}"))
+            self.add_alert(Alert("agreement", now, f"{detail} {self.suspect(since=window.first_day * DAY)}"))
 
     def suspect(self, since: float) -> str:
         """Which side is behind a change in the figures from that time on."""
-        if any(due.moved == "judge" for due in self.dues):
+        if any(due.moved == "judge" for due in self.alerts):
             return "The judge moved, so this need not be the application's doing."
         if self.sentinels_steady_at is not None and self.sentinels_steady_at >= since:
             checked = date_of(self.sentinels_steady_at)

@@ -30,10 +30,10 @@ def announce_changes(
     """Queue a delivery for each change that the ids in `told` do not cover. Gives the ids that now stand."""
     name, now = context.monitor.name, context.clock()
     about = [name, metric.key, metric.contract, standing.calibration]
-    dues = [due for due in standing.dues if due.monitor in ("", name)]
-    changes = {digest([about, due.cause, due.subject], 32): ("due", due) for due in dues}
-    if standing.evidence and dues and dues[0].is_overdue(now):
-        changes[digest([about, "overdue"], 32)] = ("overdue", dues[0])
+    alerts = [due for due in standing.alerts if due.monitor in ("", name)]
+    changes = {digest([about, due.cause, due.subject], 32): ("due", due) for due in alerts}
+    if standing.evidence and alerts and alerts[0].is_overdue(now):
+        changes[digest([about, "overdue"], 32)] = ("overdue", alerts[0])
     payloads: dict[str, Mapping[str, Any]] = {
         delivery_id: {
             "type": f"recalibration.{kind}",

@@ -27,7 +27,7 @@ class Standing:
     """With no band once it has lapsed."""
     calibration: str
     """It changes when something new is measured, which is how a calibration clears what was due."""
-    dues: Sequence[Alert]
+    alerts: Sequence[Alert]
 
 
 def evidence_of(workspace: Workspace, metric: str, contract: str) -> Evidence | None:
@@ -40,19 +40,19 @@ def standing_of(workspace: Workspace, metric: str, contract: str, locked: Sequen
     pinned = [each.evidence for each in locked if (each.metric, each.contract) == (metric, contract) and each.evidence]
     candidates = [*_stored(workspace, metric, contract), *((each, _identity(each)) for each in pinned)]
     evidence, calibration = max(candidates, key=lambda pair: pair[0].moment) if candidates else (None, "")
-    found = workspace.store.drift.dues(contract, calibration) if workspace.has_store else []
-    dues = [*(Alert(**due) for due in found), *(by_the_calendar(evidence.date, now) if evidence else ())]
-    dues.sort(key=lambda due: due.since)
+    found = workspace.store.drift.alerts(contract, calibration) if workspace.has_store else []
+    alerts = [*(Alert(**due) for due in found), *(by_the_calendar(evidence.date, now) if evidence else ())]
+    alerts.sort(key=lambda due: due.since)
     if evidence is None:
-        return Standing(None, calibration, dues)
-    if dues and dues[0].is_overdue(now):
-        evidence = evidence.lapse(f"{_OVERDUE} since {date_of(dues[0].deadline)}: {dues[0].headline}")
+        return Standing(None, calibration, alerts)
+    if alerts and alerts[0].is_overdue(now):
+        evidence = evidence.lapse(f"{_OVERDUE} since {date_of(alerts[0].deadline)}: {alerts[0].headline}")
     for each in pinned:
         if each.lapsed and _identity(each) == _identity(evidence) and each.measured_at in (None, evidence.measured_at):
             evidence = evidence.lapse(each.lapsed)
     if _labels_changed(workspace, metric, evidence):
         evidence = evidence.lapse("its labels have changed")
-    return Standing(evidence, calibration, dues)
+    return Standing(evidence, calibration, alerts)
 
 
 def replies_since(workspace: Workspace, metric: str, contract: str) -> float:
@@ -65,9 +65,9 @@ def replies_since(workspace: Workspace, metric: str, contract: str) -> float:
         standing = standing_of(workspace, metric, each, locked, now)
         causes = ("served_model", "sentinels", *(("traffic", "agreement", "quarter") if each == contract else ()))
         measured = standing.evidence.moment if standing.evidence else 0.0
-        moments += [max(due.since, measured) for due in standing.dues if due.cause in causes]
+        moments += [max(due.since, measured) for due in standing.alerts if due.cause in causes]
         lapsed = standing.evidence.lapsed if standing.evidence and each == contract else None
-        if lapsed and lapsed.startswith(_OVERDUE) and not standing.dues:
+        if lapsed and lapsed.startswith(_OVERDUE) and not standing.alerts:
             moments.append(now)  # Only the lock tells of it, and not since when.
     # What was due once stays out of later calibrations too.
     moments += [record.evidence.get("replies_since", 0.0) for record in history]

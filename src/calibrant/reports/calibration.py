@@ -110,15 +110,7 @@ class JudgeReport:
 
     def as_dict(self) -> dict[str, Any]:
         figures, plain = self.figures, _adapter(JudgeReport).dump_python(self, mode="json")
-        kappas = (
-            "kappa",
-            "kappa_fitted",
-            "kappa_holdout",
-            "kappa_pass_fail",
-            "kappa_judged",
-            "spearman",
-            "missed_failures",
-        )
+        kappas = [name for name in vars(figures) if name.startswith("kappa")] + ["spearman", "missed_failures"]
         return {
             "n": figures.n,
             **{name: getattr(getattr(figures, name), "value", None) for name in kappas},

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from calibrant.core import formats
-from calibrant.core.case import Case, as_text
+from calibrant.core.case import Case, as_text, printable
 from calibrant.core.result import Result
 from calibrant.datasets.spreadsheets import write_csv
 from calibrant.files.text import check_destination, writing
@@ -69,7 +69,7 @@ def _junit(run: Exportable, path: Path) -> None:
     report, verdict = run.report, run.report.verdict
 
     def xml(text: str) -> str:
-        return escape(formats.printable(text))
+        return escape(printable(text))
 
     def suite(name: str, tests: int, failures: int, errors: int = 0, skipped: int = 0) -> str:
         counts = f'tests="{tests}" failures="{failures}" errors="{errors}" skipped="{skipped}"'
@@ -114,7 +114,7 @@ def _junit(run: Exportable, path: Path) -> None:
 def _markdown(run: Exportable, path: Path) -> None:
     def text(value: str, most: int | None = 300) -> str:
         # The zero-width space keeps a mention or a bare address from coming alive in a pull request.
-        inert = re.sub(r"(@|://|www\.)", "\\1\u200b", " ".join(formats.printable(value).split())[:most])
+        inert = re.sub(r"(@|://|www\.)", "\\1\u200b", " ".join(printable(value).split())[:most])
         return re.sub(r"([\\`*_\[\]|~#$!])", r"\\\1", escape(inert, quote=False))
 
     report = run.report
@@ -149,11 +149,8 @@ def _markdown(run: Exportable, path: Path) -> None:
             ]
         failing = (result for result in run.results_of(index) if not result.passed)
         if first := list(islice(failing, _FAILURES_IN_MARKDOWN)):
-            details += [
-                "",
-                f"| Row ({len(first)} of {metric.summary.rows - metric.summary.passed}) | Status | Why |",
-                "| --- | --- | --- |",
-            ]
+            unpassed = metric.summary.rows - metric.summary.passed
+            details += ["", f"| Row ({len(first)} of {unpassed}) | Status | Why |", "| --- | --- | --- |"]
             details += [f"| {text(result.id)} | {result.status} | {text(result.reason)} |" for result in first]
         lines += ["", f"### {text(metric.summary.name)}", "", *details] if details else []
     with writing(path) as file:

@@ -73,7 +73,7 @@ def report(workspace: Workspace, run: Run, *, by: Sequence[str] = ()) -> RunRepo
                 gate.require,
                 changes.get(summary.name),
                 {column: {value: parts[index] for value, parts in found.items()} for column, found in slices.items()},
-                [due.sentence(now) for due in standing.dues if standing.evidence],
+                [due.sentence(now) for due in standing.alerts if standing.evidence],
             )
         )
     return RunReport(run, metrics, notes)

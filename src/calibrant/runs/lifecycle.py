@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
+from typing import Any
 
 from calibrant.core.case import Case
 from calibrant.core.errors import RunStoppedError, UsageError, remedy
@@ -12,7 +13,7 @@ from calibrant.core.notices import notices
 from calibrant.core.summary import MetricSummary, Run
 from calibrant.models.budget import Budget
 from calibrant.project.workspace import Workspace
-from calibrant.runs.baselines import is_results_file
+from calibrant.runs.baselines import is_results_file, load_baseline
 from calibrant.runs.comparison import Baseline
 from calibrant.runs.history import counted, get_run
 from calibrant.runs.preparing import PreparedRun
@@ -35,7 +36,7 @@ def start(workspace: Workspace, prepared: PreparedRun, *, background: bool = Fal
     """
     spec, runs = prepared.spec, workspace.store.runs
     if wanted := spec.config.resume:
-        stopped = unfinished(workspace, None if wanted is True else wanted, prepared)
+        stopped = _unfinished(workspace, None if wanted is True else wanted, prepared)
         return resume(workspace, stopped, spec, prepared.baseline, background=background)
     # An application may answer otherwise the second time, so only a run without one is joined.
     same = runs.latest_with(prepared.fingerprint) if background and not (spec.connector or prepared.baseline) else None
@@ -46,7 +47,7 @@ def start(workspace: Workspace, prepared: PreparedRun, *, background: bool = Fal
     return _compared_with(workspace, run, prepared.baseline)
 
 
-def unfinished(workspace: Workspace, reference: str | None, prepared: PreparedRun | None = None) -> Run:
+def _unfinished(workspace: Workspace, reference: str | None, prepared: PreparedRun | None = None) -> Run:
     """The run to resume: the one that is named, or else the latest of the prepared spec."""
     runs = workspace.store.runs
     if reference:
@@ -62,13 +63,16 @@ def unfinished(workspace: Workspace, reference: str | None, prepared: PreparedRu
     return run
 
 
-def frozen_spec(workspace: Workspace, run: Run) -> RunSpec:
-    spec = RunSpec.thaw(run.definition, workspace.root)
+def resume_stored(workspace: Workspace, reference: str, *, background: bool, **changes: Any) -> tuple[Run, RunSpec]:
+    """Resume a run as it was, but for those changes to its config."""
+    run = _unfinished(workspace, reference)
+    spec = RunSpec.thaw(run.definition, workspace.root).configured(**changes)
     unscored = workspace.store.runs.pending(run.id, range(run.size))
     has_outputs = spec.connector or next(("actual_output" in case.fields for _, case in unscored), True)
     if run.definition.get("calls_a_function") or not has_outputs:
         raise UsageError("This run got its outputs from a Python function. Resume it from that program.")
-    return spec
+    baseline = load_baseline(workspace, spec.config.baseline) if spec.config.baseline else None
+    return resume(workspace, run, spec, baseline, background=background), spec
 
 
 def resume(

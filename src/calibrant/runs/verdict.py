@@ -70,11 +70,8 @@ def _notes(metric: MetricReport) -> Iterator[Caveat]:
     for text, tally in summary.criteria.items():
         if tally.skipped and text not in unjudged:
             why = f": {tally.lacking:,} lacked a value for it" if tally.lacking else ""
-            yield _about(
-                metric,
-                "criterion_skipped",
-                f"{quoted(text)} was skipped on {tally.skipped:,} of {summary.rows:,} rows{why}",
-            )
+            skipped = f"{quoted(text)} was skipped on {tally.skipped:,} of {summary.rows:,} rows{why}"
+            yield _about(metric, "criterion_skipped", skipped)
     if len(summary.served_models) > summary.models:
         text = f"its results come from more than one served model: {', '.join(sorted(summary.served_models))}"
         yield _about(metric, "mixed_models", text)

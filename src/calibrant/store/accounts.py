@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from calibrant.core.accounts import Role, Token, User
 from calibrant.core.errors import UsageError
-from calibrant.store.database import Database
+from calibrant.store.database import Repository
 from calibrant.store.schema.team import attempts, sign_ins, tokens, users
 
 _USER = (users.c.key, users.c.name, users.c.role, users.c.created_at)
@@ -18,10 +18,7 @@ _TOKENS = select(tokens.c.id, tokens.c.name, tokens.c.kind, tokens.c.created_at,
 )
 
 
-class Users:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Users(Repository):
     def add(self, user: User, password_hash: str) -> bool:
         """False if the name is taken."""
         adding = self._db.insert(users).values(**asdict(user), password_hash=password_hash).on_conflict_do_nothing()
@@ -29,12 +26,10 @@ class Users:
             return connection.scalar(adding.returning(users.c.key)) is not None
 
     def all(self) -> list[User]:
-        with self._db.reading() as connection:
-            return [User(*row) for row in connection.execute(select(*_USER).order_by(users.c.key))]
+        return [User(*row) for row in self._db.read(select(*_USER).order_by(users.c.key))]
 
     def with_password_hash(self, key: str) -> tuple[User, str] | None:
-        with self._db.reading() as connection:
-            row = connection.execute(select(users.c.password_hash, *_USER).where(users.c.key == key)).first()
+        row = self._db.read(select(users.c.password_hash, *_USER).where(users.c.key == key)).first()
         return (User(*row[1:]), row[0]) if row else None
 
     def set_role(self, user: User, role: Role) -> None:
@@ -66,13 +61,11 @@ class Users:
 
     def signed_in(self, secret_hash: str) -> User | None:
         query = select(*_USER).join(sign_ins).where(sign_ins.c.hash == secret_hash, sign_ins.c.expires_at > time.time())
-        with self._db.reading() as connection:
-            row = connection.execute(query).first()
+        row = self._db.read(query).first()
         return User(*row) if row else None
 
     def sign_out(self, secret_hash: str) -> None:
-        with self._db.writing() as connection:
-            connection.execute(delete(sign_ins).where(sign_ins.c.hash == secret_hash))
+        self._db.write(delete(sign_ins).where(sign_ins.c.hash == secret_hash))
 
 
 def _keep_an_admin(connection: Connection, leaving: User) -> None:
@@ -81,27 +74,20 @@ def _keep_an_admin(connection: Connection, leaving: User) -> None:
         raise UsageError(f"{leaving.name} is the only admin. Make someone else an admin first.")
 
 
-class Tokens:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Tokens(Repository):
     def add(self, token: Token, secret_hash: str) -> None:
         values = {key: value for key, value in asdict(token).items() if key != "owner"}
-        with self._db.writing() as connection:
-            connection.execute(insert(tokens), values | {"hash": secret_hash, "user_key": token.owner.key})
+        self._db.write(insert(tokens), values | {"hash": secret_hash, "user_key": token.owner.key})
 
     def all(self) -> list[Token]:
-        with self._db.reading() as connection:
-            return [_token(row) for row in connection.execute(_TOKENS.order_by(tokens.c.created_at))]
+        return [_token(row) for row in self._db.read(_TOKENS.order_by(tokens.c.created_at))]
 
     def find(self, secret_hash: str) -> Token | None:
-        with self._db.reading() as connection:
-            row = connection.execute(_TOKENS.where(tokens.c.hash == secret_hash)).first()
+        row = self._db.read(_TOKENS.where(tokens.c.hash == secret_hash)).first()
         return _token(row) if row else None
 
     def remove(self, token: Token) -> None:
-        with self._db.writing() as connection:
-            connection.execute(delete(tokens).where(tokens.c.id == token.id))
+        self._db.write(delete(tokens).where(tokens.c.id == token.id))
 
 
 def _token(row: Sequence[Any]) -> Token:
@@ -109,11 +95,8 @@ def _token(row: Sequence[Any]) -> Token:
     return Token(token_id, name, kind, created_at, expires_at, User(*owner))
 
 
-class Attempts:
+class Attempts(Repository):
     """Kept in the store, so that the count holds across servers and their restarts."""
-
-    def __init__(self, database: Database) -> None:
-        self._db = database
 
     def count(self, subject: str, window: float) -> tuple[int, float]:
         """Add an attempt. Gives the number in the subject's current window, and the seconds left of it."""
@@ -123,17 +106,14 @@ class Attempts:
             .values(subject=subject, count=1, until=now + window)
             .on_conflict_do_update(index_elements=[attempts.c.subject], set_={"count": attempts.c.count + 1})
         )
-        with self._db.writing() as connection:
-            connection.execute(delete(attempts).where(attempts.c.until <= now))
+        self._db.write(delete(attempts).where(attempts.c.until <= now))
         with self._db.writing() as connection:
             count, until = connection.execute(counting.returning(attempts.c.count, attempts.c.until)).one()
         return count, until - now
 
     def take_back(self, subject: str) -> None:
         counted = update(attempts).where(attempts.c.subject == subject, attempts.c.count > 0)
-        with self._db.writing() as connection:
-            connection.execute(counted.values(count=attempts.c.count - 1))
+        self._db.write(counted.values(count=attempts.c.count - 1))
 
     def clear(self, prefix: str) -> None:
-        with self._db.writing() as connection:
-            connection.execute(delete(attempts).where(attempts.c.subject.startswith(prefix)))
+        self._db.write(delete(attempts).where(attempts.c.subject.startswith(prefix)))

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from sqlalchemy import delete, insert, select
 
 from calibrant.core.hashing import digest
-from calibrant.store.database import Database
+from calibrant.store.database import Repository
 from calibrant.store.schema.labels import calibrations, measurements
 
 Kind = Literal["calibration", "swap"]
@@ -33,38 +33,25 @@ class Measurement:
     outcome: Mapping[str, Any]
 
 
-class Calibrations:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Calibrations(Repository):
     def add(self, metric: str, kind: Kind, contract: str, evidence: Mapping[str, Any], report: Any) -> None:
         values = {"metric": metric, "kind": kind, "contract": contract, "created_at": time.time()}
-        with self._db.writing() as connection:
-            connection.execute(insert(calibrations), values | {"evidence": evidence, "report": report})
+        self._db.write(insert(calibrations), values | {"evidence": evidence, "report": report})
 
     def latest(self, kind: Kind, metric: str, contract: str | None = None) -> Record | None:
-        columns = (calibrations.c.contract, calibrations.c.created_at, calibrations.c.evidence)
-        row = self._latest(columns, kind, metric, contract)
+        row = self._latest([field.name for field in fields(Record)], kind, metric, contract)
         return Record(*row) if row else None
 
     def latest_report(self, kind: Kind, metric: str) -> Any:
-        row = self._latest((calibrations.c.report,), kind, metric, None)
+        row = self._latest(["report"], kind, metric, None)
         return row[0] if row else None
 
     def history(self, metric: str) -> list[Record]:
-        columns = (calibrations.c.contract, calibrations.c.created_at, calibrations.c.evidence)
-        query = select(*columns).where(calibrations.c.metric == metric, calibrations.c.kind == "calibration")
-        with self._db.reading() as connection:
-            return [Record(*row) for row in connection.execute(query)]
+        return self._db.records(Record, calibrations, metric=metric, kind="calibration")
 
     def measurements(self, contract: str, served: Sequence[str], since: float) -> list[Measurement]:
-        query = select(*(measurements.c[field.name] for field in fields(Measurement))).where(
-            measurements.c.contract == contract,
-            measurements.c.served == digest(served),
-            measurements.c.replied_at >= since,
-        )
-        with self._db.reading() as connection:
-            return [Measurement(*row) for row in connection.execute(query.order_by(*measurements.primary_key))]
+        recent, place = measurements.c.replied_at >= since, {"contract": contract, "served": digest(served)}
+        return self._db.records(Measurement, measurements, recent, order=[*measurements.primary_key], **place)
 
     def add_measurements(
         self, contract: str, served: Sequence[str], made: Sequence[Measurement], *, alone: bool = False
@@ -76,8 +63,7 @@ class Calibrations:
                 connection.execute(delete(measurements).filter_by(**place))
             self._db.upsert(connection, measurements, [place | vars(each) for each in made])
 
-    def _latest(self, columns: tuple[Any, ...], kind: Kind, metric: str, contract: str | None) -> Any:
+    def _latest(self, names: Sequence[str], kind: Kind, metric: str, contract: str | None) -> Any:
         wanted = {"kind": kind, "metric": metric, "contract": contract}
-        query = select(*columns).where(*(calibrations.c[name] == value for name, value in wanted.items() if value))
-        with self._db.reading() as connection:
-            return connection.execute(query.order_by(calibrations.c.id.desc()).limit(1)).first()
+        query = select(*(calibrations.c[name] for name in names)).filter_by(**{k: v for k, v in wanted.items() if v})
+        return self._db.read(query.order_by(calibrations.c.id.desc()).limit(1)).first()

@@ -4,15 +4,30 @@ import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from sqlalchemy import Connection, Engine, Table, create_engine, event, exc, inspect, text
+from sqlalchemy import (
+    Connection,
+    CursorResult,
+    Engine,
+    Executable,
+    Result,
+    Table,
+    create_engine,
+    event,
+    exc,
+    inspect,
+    select,
+    text,
+)
 from sqlalchemy.engine import URL, make_url
 
 from calibrant.core.errors import StoreError, UsageError
 from calibrant.store.schema import REVISION, metadata
 
+T = TypeVar("T", bound=Any)
 FILE_NAME = "store.db"
 _BUSY_SECONDS = 60
 _MIGRATION_LOCK = 0x43414C49
@@ -95,6 +110,22 @@ class Database:
                 # Taking the write lock first makes a second writer wait, where it would otherwise fail.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    def read(self, query: Executable, values: Any = None) -> Result[*tuple[Any, ...]]:
+        with self.reading() as connection:
+            return connection.execute(query, values).freeze()()
+
+    def records(
+        self, kind: type[T], table: Table, /, *conditions: Any, order: Sequence[Any] = (), **equal: Any
+    ) -> list[T]:
+        """The matching rows, each as a dataclass whose fields are columns."""
+        query = select(*(table.c[field.name] for field in fields(kind))).where(*conditions).filter_by(**equal)
+        return [kind(*row) for row in self.read(query.order_by(*order))]
+
+    def write(self, statement: Executable, values: Any = None) -> CursorResult[Any]:
+        """As a transaction of its own."""
+        with self.writing() as connection:
+            return connection.execute(statement, values)
 
     def insert(self, table: Table) -> Any:
         """An INSERT that offers `on_conflict_do_nothing` and `on_conflict_do_update`."""
@@ -200,3 +231,10 @@ def migrate(connection: Connection) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "calibrant.store:migrations")
     command.upgrade(config, "head")
+
+
+class Repository:
+    """The queries on one group of tables."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database

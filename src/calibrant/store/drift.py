@@ -1,12 +1,12 @@
-"""What monitors know about calibrations: what is due, sentinel rows, rows drawn for labelling, and notices."""
+"""What monitors know about calibrations: alerts, sentinel rows, rows drawn for labelling, and webhook deliveries."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from sqlalchemy import Table, delete, exists, select, update
 
-from calibrant.store.database import Database
+from calibrant.store.database import Repository
 from calibrant.store.schema.labels import corpus_rows, labels
 from calibrant.store.schema.monitors import (
     monitor_draws,
@@ -49,22 +49,19 @@ class WebhookDelivery:
     payload: Mapping[str, Any]
 
 
-class Drift:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Drift(Repository):
     def state(self, monitor: str, contract: str, calibration: str) -> dict[str, Any] | None:
         """None unless the contract was last watched under this very calibration."""
         wanted = {"monitor": monitor, "contract": contract, "calibration": calibration}
         found = self._select(monitor_watches, ["dues", "state"], **wanted)
-        return {**found[0].state, "dues": found[0].dues} if found else None
+        return {**found[0].state, "alerts": found[0].dues} if found else None
 
     def save(self, monitor: str, contract: str, calibration: str, state: Mapping[str, Any]) -> None:
-        rest = {key: value for key, value in state.items() if key != "dues"}
-        row = {"monitor": monitor, "contract": contract, "calibration": calibration, "dues": state["dues"]}
+        rest = {key: value for key, value in state.items() if key != "alerts"}
+        row = {"monitor": monitor, "contract": contract, "calibration": calibration, "dues": state["alerts"]}
         self._upsert(monitor_watches, [row | {"state": rest}])
 
-    def dues(self, contract: str, calibration: str) -> list[dict[str, Any]]:
+    def alerts(self, contract: str, calibration: str) -> list[dict[str, Any]]:
         """What any monitor has found against that calibration."""
         found = self._select(monitor_watches, ["dues"], contract=contract, calibration=calibration)
         return [due for row in found for due in row.dues]
@@ -80,20 +77,19 @@ class Drift:
 
     def sentinels(self, monitor: str, contract: str, calibration: str) -> list[Sentinel]:
         wanted = {"monitor": monitor, "contract": contract, "calibration": calibration}
-        return [Sentinel(*row) for row in self._select(monitor_sentinels, _names(Sentinel), **wanted)]
+        return self._db.records(Sentinel, monitor_sentinels, order=(), **wanted)
 
     def pin(self, monitor: str, contract: str, calibration: str, sentinels: Sequence[Sentinel]) -> None:
         place = {"monitor": monitor, "contract": contract, "calibration": calibration}
         self._upsert(monitor_sentinels, [place | asdict(each) for each in sentinels])
 
     def draws(self, monitor: str, corpus: str) -> list[Draw]:
-        return [Draw(*row) for row in self._select(monitor_draws, _names(Draw), monitor=monitor, corpus=corpus)]
+        return self._db.records(Draw, monitor_draws, monitor=monitor, corpus=corpus)
 
     def corpora(self) -> list[tuple[str, str]]:
         """Each live corpus, with its monitor."""
         query = select(monitor_draws.c.corpus, monitor_draws.c.monitor).distinct()
-        with self._db.reading() as connection:
-            return sorted((corpus, monitor) for corpus, monitor in connection.execute(query))
+        return sorted((corpus, monitor) for corpus, monitor in self._db.read(query))
 
     def add_draws(self, monitor: str, corpus: str, draws: Sequence[Draw]) -> None:
         self._upsert(monitor_draws, [{"monitor": monitor, "corpus": corpus} | asdict(each) for each in draws])
@@ -114,23 +110,16 @@ class Drift:
     def announce(self, monitor: str, delivery_id: str, payload: Mapping[str, Any], now: float) -> None:
         """Queue a delivery, unless one with its id was queued before."""
         row = {"monitor": monitor} | asdict(WebhookDelivery(delivery_id, now, now, 0, "", payload))
-        with self._db.writing() as connection:
-            connection.execute(self._db.insert(monitor_notices).on_conflict_do_nothing(), row)
+        self._db.write(self._db.insert(monitor_notices).on_conflict_do_nothing(), row)
 
-    def deliveries(self, monitor: str) -> list[WebhookDelivery]:
-        found = [
-            WebhookDelivery(*row) for row in self._select(monitor_notices, _names(WebhookDelivery), monitor=monitor)
-        ]
-        return sorted(found, key=lambda delivery: delivery.created_at)
+    def deliveries(self, monitor: str, *, unsent: bool = False) -> list[WebhookDelivery]:
+        wanted, order = [_notices.send_at.is_not(None)] * unsent, [_notices.created_at, _notices.id]
+        return self._db.records(WebhookDelivery, monitor_notices, *wanted, order=order, monitor=monitor)
 
     def next_delivery(self, monitor: str, now: float) -> WebhookDelivery | None:
         """The oldest that is still to be sent, if its time has come. Later ones wait, so they arrive in order."""
-        unsent = select(*(_notices[name] for name in _names(WebhookDelivery))).where(
-            _notices.monitor == monitor, _notices.send_at.is_not(None)
-        )
-        with self._db.reading() as connection:
-            oldest = connection.execute(unsent.order_by(_notices.created_at, _notices.id).limit(1)).first()
-        return WebhookDelivery(*oldest) if oldest and oldest.send_at <= now else None
+        unsent = self.deliveries(monitor, unsent=True)
+        return unsent[0] if unsent and (unsent[0].send_at or 0) <= now else None
 
     def end_delivery(self, delivery_id: str, problem: str = "", again_at: float | None = None) -> None:
         with self._db.writing() as connection:
@@ -138,15 +127,9 @@ class Drift:
             connection.execute(ending.values(problem=problem, send_at=again_at, tries=_notices.tries + 1))
 
     def _select(self, table: Table, names: Sequence[str], **equal: str) -> Sequence[Any]:
-        query = select(*(table.c[name] for name in names))
-        with self._db.reading() as connection:
-            return connection.execute(query.where(*(table.c[name] == value for name, value in equal.items()))).all()
+        return self._db.read(select(*(table.c[name] for name in names)).filter_by(**equal)).all()
 
     def _upsert(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         if rows:
             with self._db.writing() as connection:
                 self._db.upsert(connection, table, rows)
-
-
-def _names(kind: Any) -> list[str]:
-    return [field.name for field in fields(kind)]

@@ -12,7 +12,7 @@ from calibrant.core.case import Case
 from calibrant.core.days import DAY, day_of
 from calibrant.core.hashing import digest
 from calibrant.core.result import Result, Status
-from calibrant.store.database import Database
+from calibrant.store.database import Repository
 from calibrant.store.results import detail_of, result_from
 from calibrant.store.schema.monitors import (
     monitor_counts,
@@ -86,14 +86,9 @@ class Days:
         object.__setattr__(self, "conditions", (_events.monitor == self.monitor, *span))
 
 
-class Events:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Events(Repository):
     def counts(self, monitor: str) -> Counts:
-        query = select(_counts.received, _counts.waiting, _counts.scored, _counts.over_budget)
-        with self._db.reading() as connection:
-            return Counts(*connection.execute(query.where(_counts.monitor == monitor)).first() or ())
+        return next(iter(self._db.records(Counts, monitor_counts, monitor=monitor)), Counts())
 
     def add(self, monitor: str, arrivals: Sequence[Arrival], now: float, max_backlog: int) -> int | None:
         """Store and queue those whose ids are new, and give their number. With a full backlog: none, and None."""
@@ -112,20 +107,16 @@ class Events:
     def claim(self, monitor: str, holder: str, limit: int, now: float) -> list[Event]:
         """Take the oldest events that nobody holds. Any that `holder` has come first: its process died on them."""
         mine = (_queue.monitor == monitor, _queue.holder == holder)
-        free = select(_queue.event).where(_queue.monitor == monitor, _queue.holder == "", _queue.free_at <= now)
         with self._db.writing() as connection:
             if not connection.execute(update(monitor_queue).where(*mine).values(failures=_queue.failures + 1)).rowcount:
-                oldest = free.order_by(_queue.event).limit(limit).with_for_update(skip_locked=True)
+                oldest = _free(monitor, now).order_by(_queue.event).limit(limit).with_for_update(skip_locked=True)
                 taken = update(monitor_queue).where(_queue.event.in_(connection.scalars(oldest).all()))
                 connection.execute(taken, {"holder": holder})
-        with self._db.reading() as connection:
-            query = select(*_EVENT, _queue.failures).join(monitor_queue).where(*mine)
-            return [_event(*row) for row in connection.execute(query.order_by(_queue.event))]
+        query = select(*_EVENT, _queue.failures).join(monitor_queue).where(*mine)
+        return [_event(*row) for row in self._db.read(query.order_by(_queue.event))]
 
     def has_free(self, monitor: str, now: float) -> bool:
-        return self._exists(
-            select(_queue.event).where(_queue.monitor == monitor, _queue.holder == "", _queue.free_at <= now)
-        )
+        return self._exists(_free(monitor, now))
 
     def has_waiting(self, days: Days) -> bool:
         return self._exists(select(_queue.event).join(monitor_events).where(*days.conditions))
@@ -135,18 +126,14 @@ class Events:
         held = update(monitor_queue).where(_queue.monitor == monitor, _queue.holder == holder)
         if failed is not None:
             held = held.where(_queue.event == failed).values(failures=_queue.failures + 1, free_at=free_at)
-        with self._db.writing() as connection:
-            connection.execute(held.values(holder=""))
+        self._db.write(held.values(holder=""))
 
     def drop_waiting(self, monitor: str) -> None:
         """They stay stored, but are not scored."""
         with self._db.writing() as connection:
             _lock(connection, monitor)
-            _count(
-                connection,
-                monitor,
-                waiting=-connection.execute(delete(monitor_queue).where(_queue.monitor == monitor)).rowcount,
-            )
+            dropped = connection.execute(delete(monitor_queue).where(_queue.monitor == monitor)).rowcount
+            _count(connection, monitor, waiting=-dropped)
 
     def finish(self, monitor: str, outcomes: Sequence[Outcome]) -> int:
         """Take the events off the queue and store what became of them. An event's first outcome stands."""
@@ -173,11 +160,10 @@ class Events:
         columns = monitor_tallies.c
         query = select(columns.day, columns.amount, *(columns[name] for name in Tally._fields))
         days: dict[int, Counter[Tally]] = {}
-        with self._db.reading() as connection:
-            for day, amount, *tally in connection.execute(
-                query.where(columns.monitor == monitor, columns.day >= first_day).order_by(columns.day)
-            ):
-                days.setdefault(day, Counter())[Tally(*tally)] += amount
+        for day, amount, *tally in self._db.read(
+            query.where(columns.monitor == monitor, columns.day >= first_day).order_by(columns.day)
+        ):
+            days.setdefault(day, Counter())[Tally(*tally)] += amount
         return days
 
     def first_day(self, monitor: str, since: int) -> int | None:
@@ -185,15 +171,13 @@ class Events:
         query = select(func.min(_events.received_at)).where(
             _events.monitor == monitor, _events.received_at >= float(since * DAY)
         )
-        with self._db.reading() as connection:
-            moment = connection.scalar(query)
+        moment = self._db.read(query).scalar()
         return None if moment is None else day_of(moment)
 
     def some(self, days: Days, limit: int) -> list[Event]:
         """A uniform sample: those with the lowest hashes."""
         picked = select(_events.number).where(*days.conditions).order_by(_events.key.concat("")).limit(limit)
-        with self._db.reading() as connection:
-            return [_event(*row) for row in connection.execute(select(*_EVENT).where(_events.number.in_(picked)))]
+        return [_event(*row) for row in self._db.read(select(*_EVENT).where(_events.number.in_(picked)))]
 
     def some_judged(
         self, days: Days, metric: str, contract: str, status: Status, limit: int
@@ -233,13 +217,11 @@ class Events:
     def _with_results(self, *conditions: Any, limit: int | None = None) -> list[tuple[Event, Result]]:
         query = select(*_EVENT, *_RESULT).join(monitor_results).where(*conditions)
         newest_first = query.order_by(_events.received_at.desc(), _events.number.desc(), _results.metric)
-        with self._db.reading() as connection:
-            rows = connection.execute(newest_first.limit(limit)).all()
+        rows = self._db.read(newest_first.limit(limit)).all()
         return [(_event(*row[: len(_EVENT)]), result_from(row.row_id, *row[len(_EVENT) :])) for row in rows]
 
     def _exists(self, query: Any) -> bool:
-        with self._db.reading() as connection:
-            return connection.scalar(query.limit(1)) is not None
+        return self._db.read(query.limit(1)).scalar() is not None
 
     def _tally(self, connection: Connection, monitor: str, amounts: Mapping[tuple[int, Tally], int]) -> None:
         rows = [
@@ -255,6 +237,10 @@ class Events:
 
 
 _LOCK = select(_counts.waiting).where(_counts.monitor == bindparam("name")).with_for_update()
+
+
+def _free(monitor: str, now: float) -> Any:
+    return select(_queue.event).where(_queue.monitor == monitor, _queue.holder == "", _queue.free_at <= now)
 
 
 def _lock(connection: Connection, monitor: str) -> int:

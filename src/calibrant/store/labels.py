@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 
 from sqlalchemy import Connection, delete, func, select, update
 
 from calibrant.core.case import Case
 from calibrant.core.hashing import digest
 from calibrant.core.labels import CorpusRow, Label
-from calibrant.store.database import Database
+from calibrant.store.database import Repository
 from calibrant.store.schema.labels import corpus_rows, holdouts, labels, rounds
 
 
@@ -22,20 +22,15 @@ class Round:
     is_current: bool
 
 
-class Labels:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Labels(Repository):
     def rows(self, metric: str) -> list[CorpusRow]:
         query = select(corpus_rows).where(corpus_rows.c.metric == metric)
-        with self._db.reading() as connection:
-            found = connection.execute(query.order_by(corpus_rows.c.created_at, corpus_rows.c.key))
-            return [CorpusRow(Case(row.row_id, row.fields), row.stratum, row.weight) for row in found]
+        found = self._db.read(query.order_by(corpus_rows.c.created_at, corpus_rows.c.key))
+        return [CorpusRow(Case(row.row_id, row.fields), row.stratum, row.weight) for row in found]
 
     def metrics(self) -> set[str]:
         """Those that have a corpus."""
-        with self._db.reading() as connection:
-            return set(connection.scalars(select(corpus_rows.c.metric).distinct()))
+        return set(self._db.read(select(corpus_rows.c.metric).distinct()).scalars())
 
     def round(self, metric: str) -> int:
         with self._db.reading() as connection:
@@ -55,15 +50,11 @@ class Labels:
 
     def changed_at(self, metric: str) -> float:
         """When the labels that count last changed."""
-        with self._db.reading() as connection:
-            return connection.scalar(select(rounds.c.changed_at).where(rounds.c.metric == metric)) or 0.0
+        return self._db.read(select(rounds.c.changed_at).where(rounds.c.metric == metric)).scalar() or 0.0
 
     def labels(self, metric: str) -> list[Label]:
         """Those of the current round. Earlier rounds are kept, but count for nothing."""
-        query = select(*(labels.c[field.name] for field in fields(Label))).order_by(labels.c.created_at)
-        with self._db.reading() as connection:
-            current = query.where(labels.c.metric == metric, labels.c.round == _round(connection, metric))
-            return [Label(*row) for row in connection.execute(current)]
+        return self._db.records(Label, labels, order=[labels.c.created_at], metric=metric, round=self.round(metric))
 
     def save(
         self, metric: str, rows: Sequence[CorpusRow] = (), given: Sequence[Label] = (), *, new_round: bool = False
@@ -97,8 +88,7 @@ class Labels:
 
     def mark_in_a_file(self, metric: str, made_before: float) -> None:
         exported = (labels.c.metric == metric, labels.c.created_at <= made_before)
-        with self._db.writing() as connection:
-            connection.execute(update(labels).where(*exported), {"in_a_file": True})
+        self._db.write(update(labels).where(*exported), {"in_a_file": True})
 
     def only_in_the_store(self) -> dict[str, int]:
         """How many labels of each metric's current round no file holds."""
@@ -106,22 +96,19 @@ class Labels:
         query = select(labels.c.metric, func.count()).where(
             ~labels.c.in_a_file, labels.c.round == func.coalesce(current, 1)
         )
-        with self._db.reading() as connection:
-            return dict(connection.execute(query.group_by(labels.c.metric)).all())
+        return dict(self._db.read(query.group_by(labels.c.metric)).all())
 
     def held_out(self, metric: str, groups: Iterable[str]) -> dict[str, bool]:
         """The side of each of those groups that has been given one."""
         query = select(holdouts.c.group_key, holdouts.c.held_out).where(holdouts.c.metric == metric)
-        with self._db.reading() as connection:
-            sides = dict(connection.execute(query).all())
+        sides = dict(self._db.read(query).all())
         return {group: sides[key] for group in groups if (key := digest(group)) in sides}
 
     def hold_out(self, metric: str, sides: Mapping[str, bool]) -> None:
         """A group never changes sides."""
         values = [{"metric": metric, "group_key": digest(group), "held_out": held} for group, held in sides.items()]
         if values:
-            with self._db.writing() as connection:
-                connection.execute(self._db.insert(holdouts).on_conflict_do_nothing(), values)
+            self._db.write(self._db.insert(holdouts).on_conflict_do_nothing(), values)
 
     def _mark_changed(self, connection: Connection, metric: str, current: int) -> None:
         self._db.upsert(connection, rounds, [{"metric": metric, "round": current, "changed_at": time.time()}])

@@ -67,12 +67,10 @@ class Ledger:
     def expire_holds(self, living: Collection[str]) -> None:
         """Stop waiting for the calls of holders that are known to be dead."""
         dead = update(holds).where(holds.c.holder != "", holds.c.holder.not_in(living), holds.c.until > 0)
-        with self._db.writing() as connection:
-            connection.execute(dead, {"until": 0.0})
+        self._db.write(dead, {"until": 0.0})
 
     def delete_older_than(self, moment: float) -> None:
-        with self._db.writing() as connection:
-            connection.execute(delete(ledger).where(ledger.c.updated_at < moment))
+        self._db.write(delete(ledger).where(ledger.c.updated_at < moment))
 
     def _spend(self, connection: Connection, account: str, cost: float) -> None:
         connection.execute(self._add, {"account": account, "spent": cost, "updated_at": time.time()})

@@ -1,13 +1,13 @@
 """Monitors' frozen definitions, and when each is next reviewed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import select, update
 
 from calibrant.core.hashing import digest
-from calibrant.store.database import Database
+from calibrant.store.database import Repository
 from calibrant.store.schema.monitors import monitor_counts, monitors
 
 
@@ -30,14 +30,9 @@ class StoredMonitor:
         return f"monitor-{digest(self.monitor)}"
 
 
-class Monitors:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Monitors(Repository):
     def all(self) -> list[StoredMonitor]:
-        query = select(*(monitors.c[field.name] for field in fields(StoredMonitor))).order_by(monitors.c.monitor)
-        with self._db.reading() as connection:
-            return [StoredMonitor(*row) for row in connection.execute(query)]
+        return self._db.records(StoredMonitor, monitors, order=[monitors.c.monitor])
 
     def save(self, name: str, definition: Mapping[str, Any], contracts: Sequence[str]) -> None:
         """Add or update a monitor. Saving the same definition again changes nothing."""
@@ -62,8 +57,7 @@ class Monitors:
 
     def review_state(self, name: str) -> dict[str, Any]:
         """What the last review left for the next."""
-        with self._db.reading() as connection:
-            return dict(connection.scalar(select(monitors.c.upkeep).where(monitors.c.monitor == name)) or {})
+        return dict(self._db.read(select(monitors.c.upkeep).where(monitors.c.monitor == name)).scalar() or {})
 
     def schedule_review(self, name: str, at: float, **changed: Any) -> None:
         self._update(name, upkeep_at=at, **changed)
@@ -75,5 +69,4 @@ class Monitors:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _update(self, name: str, *conditions: Any, **values: Any) -> None:
-        with self._db.writing() as connection:
-            connection.execute(update(monitors).where(monitors.c.monitor == name, *conditions).values(**values))
+        self._db.write(update(monitors).where(monitors.c.monitor == name, *conditions).values(**values))

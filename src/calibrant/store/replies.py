@@ -50,8 +50,7 @@ class Replies:
         return found
 
     def add(self, entries: Sequence[Mapping[str, Any]]) -> None:
-        with self._db.writing() as connection:
-            connection.execute(self._db.insert(replies).on_conflict_do_nothing(), entries)
+        self._db.write(self._db.insert(replies).on_conflict_do_nothing(), entries)
 
     def claim(self, holder: str, keys: Collection[str]) -> set[str]:
         """Take or renew the leases on those requests that nobody else is paying for."""
@@ -61,13 +60,11 @@ class Replies:
             return set(connection.scalars(self._claim, wanted))
 
     def release(self, holder: str, key: str) -> None:
-        with self._db.writing() as connection:
-            connection.execute(delete(claims).where(claims.c.key == key, claims.c.holder == holder))
+        self._db.write(delete(claims).where(claims.c.key == key, claims.c.holder == holder))
 
     def forget_ended_claims(self) -> None:
         ended = select(claims.c.key).where(claims.c.until < time.time()).with_for_update(skip_locked=True)
-        with self._db.writing() as connection:
-            connection.execute(delete(claims).where(claims.c.key.in_(ended)))
+        self._db.write(delete(claims).where(claims.c.key.in_(ended)))
 
     def calls(self, ids: Sequence[str]) -> dict[str, Call]:
         """Those calls in full, but for any that were pruned."""
@@ -84,32 +81,24 @@ class Replies:
         sums = [func.sum(replies.c[name]) for name in ("input_tokens", "output_tokens", "cost", "most_cost")]
         counts = (answered, func.count(replies.c.cost), func.count(replies.c.most_cost))
         query = select(replies.c.account, *counts, *sums).where(replies.c.origin == origin).group_by(replies.c.account)
-        with self._db.reading() as connection:
-            return {
-                account: Spending(
-                    calls, int(read), int(written), (cost or 0.0) if priced == calls else None, unconfirmed, most or 0.0
-                )
-                for account, calls, priced, unconfirmed, read, written, cost, most in connection.execute(query)
-            }
+        return {
+            account: Spending(
+                calls, int(read), int(written), (cost or 0.0) if priced == calls else None, unconfirmed, most or 0.0
+            )
+            for account, calls, priced, unconfirmed, read, written, cost, most in self._db.read(query)
+        }
 
     def delete_older_than(self, moment: float, *, origin: str | None = None, spared: Collection[str] = ()) -> int:
         """Those of one origin, or of all but the `spared`."""
         whose = replies.c.origin == origin if origin else replies.c.origin.not_in(spared)
-        with self._db.writing() as connection:
-            return connection.execute(delete(replies).where(replies.c.created_at < moment, whose)).rowcount
+        return self._db.write(delete(replies).where(replies.c.created_at < moment, whose)).rowcount
 
     def _with_ids(self, ids: Sequence[str], *columns: Any) -> list[Any]:
-        with self._db.reading() as connection:
-            return [
-                row
-                for page in _pages(ids)
-                for row in connection.execute(select(*columns).where(replies.c.id.in_(page)))
-            ]
+        return [row for page in _pages(ids) for row in self._db.read(select(*columns).where(replies.c.id.in_(page)))]
 
     def learned_capabilities(self, model: str) -> dict[str, Any]:
         """What earlier runs found that the model refuses."""
-        with self._db.reading() as connection:
-            return connection.scalar(select(dialects.c.changes).where(dialects.c.model == model)) or {}
+        return self._db.read(select(dialects.c.changes).where(dialects.c.model == model)).scalar() or {}
 
     def learn_capabilities(self, model: str, changes: Mapping[str, Any]) -> None:
         with self._db.writing() as connection:

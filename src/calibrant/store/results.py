@@ -13,10 +13,7 @@ def detail_of(result: Result) -> dict[str, Any]:
     """What is empty is left out."""
     detail = {name: value for name in _PLAIN if (value := getattr(result, name))}
     if result.criteria:
-        detail["criteria"] = [
-            {"text": each.text, "verdict": each.verdict, "explanation": each.explanation, "met": each.met}
-            for each in result.criteria
-        ]
+        detail["criteria"] = [each.as_dict() for each in result.criteria]
     if result.skipped_criteria:
         detail["skipped_criteria"] = [asdict(each) for each in result.skipped_criteria]
     if result.calls:

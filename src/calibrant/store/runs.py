@@ -13,9 +13,9 @@ from sqlalchemy import and_, bindparam, delete, exists, func, insert, select, up
 from calibrant.core.case import Case
 from calibrant.core.errors import UsageError, remedy
 from calibrant.core.hashing import digest
-from calibrant.core.result import Result
+from calibrant.core.result import Result, Status
 from calibrant.core.summary import MetricSummary, ResultFilter, Run, RunState, StoredResult
-from calibrant.store.database import Database
+from calibrant.store.database import Repository
 from calibrant.store.results import detail_of, result_from
 from calibrant.store.schema.runs import baselines, results, run_rows, runs
 
@@ -32,10 +32,7 @@ class ScoredRow:
     """The fields that the application returned."""
 
 
-class Runs:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Runs(Repository):
     def create(
         self,
         name: str,
@@ -50,8 +47,7 @@ class Runs:
         fresh = {"id": run_id, "name": name, "fingerprint": fingerprint, "state": "loading", "message": ""}
         counts = {"size": 0, "done": 0, "created_at": now, "updated_at": now}
         content = {"summaries": [summary.stored() for summary in summaries], "definition": definition, "task": task}
-        with self._db.writing() as connection:
-            connection.execute(insert(runs), fresh | counts | content)
+        self._db.write(insert(runs), fresh | counts | content)
         size = 0
         # Short transactions let another run on this store go on meanwhile.
         for page in _pages(rows):
@@ -59,8 +55,7 @@ class Runs:
                 {"run_id": run_id, "position": position, "row_id": row_id, "fields": fields}
                 for position, (row_id, fields) in enumerate(page, size)
             ]
-            with self._db.writing() as connection:
-                connection.execute(insert(run_rows), values)
+            self._db.write(insert(run_rows), values)
             size += len(page)
         self._update(run_id, state="running", size=size)
         return self.get(run_id)
@@ -86,12 +81,10 @@ class Runs:
 
     def ages(self) -> list[tuple[str, RunState, float]]:
         """Each run's id, its state, and when it last changed."""
-        with self._db.reading() as connection:
-            return [(*row,) for row in connection.execute(select(runs.c.id, runs.c.state, runs.c.updated_at))]
+        return [(*row,) for row in self._db.read(select(runs.c.id, runs.c.state, runs.c.updated_at))]
 
     def delete(self, run_id: str) -> None:
-        with self._db.writing() as connection:
-            connection.execute(delete(runs).where(runs.c.id == run_id))
+        self._db.write(delete(runs).where(runs.c.id == run_id))
 
     def reopen(
         self, run_id: str, definition: Mapping[str, Any], blank: Sequence[MetricSummary], task: str | None
@@ -108,30 +101,24 @@ class Runs:
     def with_the_workers(self) -> list[tuple[str, str]]:
         """The id and the task of each such run that has not ended."""
         query = select(runs.c.id, runs.c.task).where(runs.c.state.in_(("running", "cancelling")), runs.c.task != "")
-        with self._db.reading() as connection:
-            return [(*row,) for row in connection.execute(query.order_by(runs.c.created_at))]
+        return [(*row,) for row in self._db.read(query.order_by(runs.c.created_at))]
 
     def mark_resumed(self, run_id: str) -> None:
         self._update(run_id, resumed=True)
 
     def settle(self, run_id: str, blank: Sequence[MetricSummary], capabilities: Sequence[Any] | None) -> None:
         unsettled = update(runs).where(runs.c.id == run_id, runs.c.capabilities.is_(None), runs.c.state != "stopped")
-        with self._db.writing() as connection:
-            connection.execute(
-                unsettled, {"capabilities": capabilities, "summaries": [each.stored() for each in blank]}
-            )
+        self._db.write(unsettled, {"capabilities": capabilities, "summaries": [each.stored() for each in blank]})
 
     def set_baseline(self, run_id: str, metrics: Any) -> None:
         with self._db.writing() as connection:
             self._db.upsert(connection, baselines, [{"run_id": run_id, "metrics": metrics, "comparison": None}])
 
     def keep_comparison(self, run_id: str, comparison: Any) -> None:
-        with self._db.writing() as connection:
-            connection.execute(update(baselines).where(baselines.c.run_id == run_id), {"comparison": comparison})
+        self._db.write(update(baselines).where(baselines.c.run_id == run_id), {"comparison": comparison})
 
     def baseline(self, run_id: str, part: Literal["metrics", "comparison"]) -> Any:
-        with self._db.reading() as connection:
-            return connection.scalar(select(baselines.c[part]).where(baselines.c.run_id == run_id))
+        return self._db.read(select(baselines.c[part]).where(baselines.c.run_id == run_id)).scalar()
 
     def unscored_batches(self, run_id: str, size: int, *, most: int | None = None) -> list[tuple[int, int]]:
         """The rows that have no results, as ranges of at most `size` positions."""
@@ -139,14 +126,12 @@ class Runs:
         unscored = ~exists().where(results.c.run_id == run_id, results.c.position == position)
         query = select(func.min(position), func.max(position)).where(run_rows.c.run_id == run_id, unscored)
         batches = query.group_by(position // size).order_by(func.min(position)).limit(most)
-        with self._db.reading() as connection:
-            return [(first, last + 1) for first, last in connection.execute(batches)]
+        return [(first, last + 1) for first, last in self._db.read(batches)]
 
     def stop(self, run_id: str, because: str) -> None:
         """Tell whoever works on the run to stop. The first reason stands."""
         running = update(runs).where(runs.c.id == run_id, runs.c.state == "running")
-        with self._db.writing() as connection:
-            connection.execute(running, {"state": "cancelling", "message": because})
+        self._db.write(running, {"state": "cancelling", "message": because})
 
     def close(self, run_id: str, summaries: Sequence[MetricSummary], stopped_because: str = "") -> None:
         stored = [summary.stored() for summary in summaries]
@@ -202,20 +187,11 @@ class Runs:
         )
         for row_id, index, status, score, detail in self._paged(query, run_rows.c.position, range(run.size)):
             if index is not None:
-                summary = run.summaries[index]
-                yield result_from(row_id, summary.name, summary.contract, status, score, detail, summary.preset)
+                yield _result(row_id, run.summaries[index], status, score, detail)
                 continue
             reason = f"The run stopped before this row. {run.message}".strip()
             for summary in run.summaries if metric is None else [run.summaries[metric]]:
-                yield Result(
-                    id=row_id,
-                    metric=summary.name,
-                    contract=summary.contract,
-                    preset=summary.preset,
-                    status="error",
-                    reason=reason,
-                    error="not_reached",
-                )
+                yield _result(row_id, summary, "error", None, {"reason": reason, "error": "not_reached"})
 
     def cases(self, run: Run) -> Iterator[Case]:
         """Every row, with what the application returned for it."""
@@ -245,14 +221,10 @@ class Runs:
             .join(run_rows, and_(run_rows.c.run_id == run.id, run_rows.c.position == found.c.position))
             .order_by(found.c.position, found.c.metric)
         )
-        with self._db.reading() as connection:
-            rows = connection.execute(query).all()
+        rows = self._db.read(query).all()
         stored = []
         for row in rows:
-            summary = run.summaries[row.metric]
-            result = result_from(
-                row.row_id, summary.name, summary.contract, row.status, row.score, row.detail, summary.preset
-            )
+            result = _result(row.row_id, run.summaries[row.metric], row.status, row.score, row.detail)
             stored.append(StoredResult(row.position, _case(row.row_id, row.fields, row.fetched), result))
         return stored
 
@@ -260,8 +232,7 @@ class Runs:
         """Read in pages, so that no cursor stays open while the caller writes."""
         page = query.where(position >= bindparam("first"), position < bindparam("past")).order_by(position)
         for first in range(positions.start, positions.stop, _PAGE):
-            with self._db.reading() as connection:
-                rows = connection.execute(page, {"first": first, "past": min(first + _PAGE, positions.stop)}).all()
+            rows = self._db.read(page, {"first": first, "past": min(first + _PAGE, positions.stop)}).all()
             yield from rows
 
     def _select(self, *conditions: Any, limit: int | None = None, offset: int = 0) -> list[Run]:
@@ -269,8 +240,7 @@ class Runs:
         query = (
             select(runs, has_baseline).where(runs.c.state != "loading", *conditions).order_by(runs.c.created_at.desc())
         )
-        with self._db.reading() as connection:
-            rows = connection.execute(query.limit(limit).offset(offset)).mappings().all()
+        rows = self._db.read(query.limit(limit).offset(offset)).mappings().all()
         return [
             Run(
                 **{key: value for key, value in row.items() if key != "summaries"},
@@ -280,8 +250,7 @@ class Runs:
         ]
 
     def _update(self, run_id: str, **values: Any) -> None:
-        with self._db.writing() as connection:
-            connection.execute(update(runs).where(runs.c.id == run_id), values | {"updated_at": time.time()})
+        self._db.write(update(runs).where(runs.c.id == run_id), values | {"updated_at": time.time()})
 
 
 _SAME_ROW = and_(results.c.run_id == run_rows.c.run_id, results.c.position == run_rows.c.position)
@@ -290,6 +259,10 @@ _SAME_ROW = and_(results.c.run_id == run_rows.c.run_id, results.c.position == ru
 @lru_cache(maxsize=4096)
 def _mark(criterion: str) -> str:
     return f"{digest(criterion, 8)},"
+
+
+def _result(row_id: str, of: MetricSummary, status: Status, score: float | None, detail: dict[str, Any]) -> Result:
+    return result_from(row_id, of.name, of.contract, status, score, detail, of.preset)
 
 
 def _case(row_id: str, fields: str, fetched: Mapping[str, Any] | None) -> Case:

@@ -7,42 +7,34 @@ from typing import Any
 
 from sqlalchemy import Double, cast, delete, extract, func, literal, select, update
 
-from calibrant.store.database import Database
+from calibrant.store.database import Repository
 from calibrant.store.schema.team import calibration_tasks, workers
 
 GONE = 0.0
 """The heartbeat of a worker that is known to have ended."""
 
 
-class Workers:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Workers(Repository):
     def beat(self, worker: str, concurrency: int | None, *, scores_runs: bool) -> None:
         beating = self._db.insert(workers).values(
             id=worker, seen_at=self._now, concurrency=concurrency, scores_runs=scores_runs
         )
-        with self._db.writing() as connection:
-            connection.execute(beating.on_conflict_do_update(index_elements=["id"], set_={"seen_at": self._now}))
+        self._db.write(beating.on_conflict_do_update(index_elements=["id"], set_={"seen_at": self._now}))
 
     def retire(self, worker: str) -> None:
-        with self._db.writing() as connection:
-            connection.execute(update(workers).where(workers.c.id == worker), {"seen_at": GONE})
+        self._db.write(update(workers).where(workers.c.id == worker), {"seen_at": GONE})
 
     def silences(self) -> dict[str, float]:
         """The seconds since each worker was heard from."""
-        with self._db.reading() as connection:
-            return dict(connection.execute(select(workers.c.id, self._now - workers.c.seen_at)).all())
+        return dict(self._db.read(select(workers.c.id, self._now - workers.c.seen_at)).all())
 
     def scoring_runs(self, within: float) -> list[int | None]:
         """The concurrency of each worker that takes runs and was heard from within so many seconds."""
         query = select(workers.c.concurrency).where(workers.c.scores_runs, workers.c.seen_at > self._now - within)
-        with self._db.reading() as connection:
-            return list(connection.scalars(query))
+        return list(self._db.read(query).scalars())
 
     def forget(self, gone: Sequence[str]) -> None:
-        with self._db.writing() as connection:
-            connection.execute(delete(workers).where(workers.c.id.in_(gone)))
+        self._db.write(delete(workers).where(workers.c.id.in_(gone)))
 
     @property
     def _now(self) -> Any:
@@ -67,10 +59,7 @@ class CalibrationTask:
     """The parts of a `Message`."""
 
 
-class CalibrationTasks:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class CalibrationTasks(Repository):
     def add(self, task: CalibrationTask) -> bool:
         """False if the metric has one running."""
         adding = self._db.insert(calibration_tasks).values(_row(task))
@@ -83,13 +72,11 @@ class CalibrationTasks:
     def save(self, task: CalibrationTask) -> bool:
         """False if it has ended or was cancelled meanwhile."""
         mine = update(calibration_tasks).where(calibration_tasks.c.id == task.id, calibration_tasks.c.running)
-        with self._db.writing() as connection:
-            return bool(connection.execute(mine, _row(task)).rowcount)
+        return bool(self._db.write(mine, _row(task)).rowcount)
 
     def find(self, **equal: Any) -> list[CalibrationTask]:
-        with self._db.reading() as connection:
-            found = connection.execute(select(calibration_tasks).filter_by(**equal))
-            return [CalibrationTask(*columns, **details) for *columns, details in found]
+        found = self._db.read(select(calibration_tasks).filter_by(**equal))
+        return [CalibrationTask(*columns, **details) for *columns, details in found]
 
 
 def _row(task: CalibrationTask) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import text
 
-from calibrant.store.database import Database
+from calibrant.store.database import Repository
 
 _NOW = "extract(epoch FROM clock_timestamp())::float8"
 # The slack lets a process that woke a little late keep the rate. A turn lost in a crash is
@@ -14,10 +14,7 @@ _RESERVE = text(f"""
 """)
 
 
-class Turns:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Turns(Repository):
     def reserve(self, service: str, gap: float) -> float:
         """Take the next turn, keep `gap` seconds clear after it, and give the seconds until it comes."""
         with self._db.writing() as connection:

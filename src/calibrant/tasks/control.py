@@ -54,14 +54,12 @@ def unfinished_tasks(workspace: Workspace) -> list[Task]:
     ]
     for name, monitor in stored_monitors(workspace).items():
         if (counts := store.events.counts(name)).waiting:
-            tasks.append(
-                Task(f"events:{name}", name, counts.received - counts.waiting, counts.received, monitor.stored.problem)
-            )
+            done = counts.received - counts.waiting
+            tasks.append(Task(f"events:{name}", name, done, counts.received, monitor.stored.problem))
         deliveries = store.drift.deliveries(name)
         if unsent := [each for each in deliveries if each.send_at is not None]:
-            tasks.append(
-                Task(f"webhooks:{name}", name, len(deliveries) - len(unsent), len(deliveries), unsent[0].problem)
-            )
+            done = len(deliveries) - len(unsent)
+            tasks.append(Task(f"webhooks:{name}", name, done, len(deliveries), unsent[0].problem))
     return tasks
 
 
@@ -80,9 +78,8 @@ def cancel(workspace: Workspace, task_id: str) -> None:
     elif kind == "events":
         store.events.drop_waiting(subject)
     else:
-        for each in store.drift.deliveries(subject):
-            if each.send_at is not None:
-                store.drift.end_delivery(each.id, CANCELLED)
+        for each in store.drift.deliveries(subject, unsent=True):
+            store.drift.end_delivery(each.id, CANCELLED)
 
 
 async def await_workers(workspace: Workspace, run: Run, progress: Progress) -> Run:

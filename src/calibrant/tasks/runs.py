@@ -22,7 +22,7 @@ _IDLE_SECONDS = 30.0
 
 
 @dataclass
-class _Kept:
+class _OpenRunner:
     runner: Runner
     users: int = 0
     used_at: float = 0.0
@@ -32,7 +32,7 @@ class RunBatches:
     def __init__(self, workspace: Workspace, worker: str) -> None:
         self._workspace = workspace
         self._worker = worker
-        self._kept: dict[tuple[str | None, bool], _Kept] = {}
+        self._kept: dict[tuple[str | None, bool], _OpenRunner] = {}
         """A runner outlives a batch, and with it the connections and what the limiters learned."""
 
     def going(self, run_id: str, task: str) -> Run | None:
@@ -82,18 +82,15 @@ class RunBatches:
             notices.info("Run %s: %s of %s rows scored. %s", run.id, f"{run.done:,}", f"{run.size:,}", run.message)
 
     async def close_idle(self) -> None:
-        idle = [
-            key
-            for key, kept in self._kept.items()
-            if not kept.users and time.monotonic() - kept.used_at > _IDLE_SECONDS
-        ]
+        long_ago = time.monotonic() - _IDLE_SECONDS
+        idle = [key for key, kept in self._kept.items() if not kept.users and kept.used_at < long_ago]
         for kept in [self._kept.pop(key) for key in idle]:
             await kept.runner.aclose()
 
     async def _score(self, run: Run, rows: range) -> None:
         is_first, capabilities = run.capabilities is None, None
         if (run.task, is_first) not in self._kept:
-            self._kept[run.task, is_first] = _Kept(self._runner(run))
+            self._kept[run.task, is_first] = _OpenRunner(self._runner(run))
         kept = self._kept[run.task, is_first]
         runner = kept.runner
         kept.users += 1

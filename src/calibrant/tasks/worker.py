@@ -17,7 +17,7 @@ from dbos import DBOS, DBOSPortableJSONSerializer
 from calibrant.core.errors import StoreError
 from calibrant.core.notices import notices
 from calibrant.project.workspace import Workspace
-from calibrant.store.retry import Retry
+from calibrant.store.retry import retrying
 from calibrant.tasks.workflows import BATCHES, Workflows
 
 _TICK_SECONDS = 0.1
@@ -33,10 +33,10 @@ class Worker:
         self._id = name or secrets.token_hex(4)
         self._workspace, self._queues, self._dead_after = workspace, queues, dead_after
         workspace.limits.most_in_flight = concurrency
-        store, retry = workspace.store, Retry(workspace.limits.closed)
+        store = workspace.store
         self._workers, self._ledger, self._runs = store.workers, store.ledger, store.runs
         for part in vars(store).keys() - {"database"}:
-            setattr(store, part, retry.around(getattr(store, part)))
+            setattr(store, part, retrying(getattr(store, part), workspace.limits.closed))
         self._beating = threading.Lock()
 
     async def work(self) -> None:

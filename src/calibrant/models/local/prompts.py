@@ -1,4 +1,4 @@
-"""Laying out an query as a context that is read once, and the short asks that follow it."""
+"""Laying out a query as a context that is read once, and the short asks that follow it."""
 
 import json
 import re

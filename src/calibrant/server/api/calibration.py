@@ -29,7 +29,7 @@ class LabelBody(Body):
     """Not used for someone who is signed in."""
 
 
-class Start(CostLimit):
+class NewCalibration(CostLimit):
     kind: TaskKind = "calibrate"
     """`apply` also writes the fitted cuts. `stability` is the judge swap, with the bias probes."""
     judges: list[str] = []
@@ -67,7 +67,7 @@ def restore_round(workspace: CurrentWorkspace, key: str, number: int) -> None:
 
 
 @router.post("/metrics/{key}/calibration", status_code=202, dependencies=_EDIT)
-def post_calibration(workspace: CurrentWorkspace, key: str, start: Start) -> AnyJson:
+def post_calibration(workspace: CurrentWorkspace, key: str, start: NewCalibration) -> AnyJson:
     listed = Catalogue(workspace).find(key)
     start_calibration(workspace, listed, start.kind, judges_for(workspace, listed, start.judges), start.max_cost)
     return AnyJson({"task": latest_calibration(workspace, listed.key)}, 202)

@@ -29,7 +29,7 @@ class CostLimit(Body):
     """US dollars."""
 
 
-class Start(CostLimit):
+class NewRun(CostLimit):
     plan: str
     extra_fields: list[str] | None = None
     """In place of the plan's."""
@@ -43,14 +43,14 @@ class Start(CostLimit):
 
 
 @router.post("/estimates")
-def estimate(workspace: CurrentWorkspace, start: Start) -> AnyJson:
+def estimate(workspace: CurrentWorkspace, start: NewRun) -> AnyJson:
     """What a run would cost, scaled up from a sample of its rows. No call is made."""
     forecast = planning.forecast(workspace, start.plan, start.config(workspace))
     return AnyJson(planning.estimates_as_dict(forecast.estimates, forecast.sampled))
 
 
 @router.post("/runs", status_code=202)
-def start_run(workspace: CurrentWorkspace, start: Start) -> AnyJson:
+def start_run(workspace: CurrentWorkspace, start: NewRun) -> AnyJson:
     """Start a plan's run. Poll it until its state is `done` or `stopped`."""
     run = lifecycle.start(
         workspace, planning.prepare_named(workspace, start.plan, start.config(workspace)), background=True
@@ -117,9 +117,7 @@ def cancel_run(workspace: CurrentWorkspace, run_id: str) -> AnyJson:
 @router.post("/runs/{run_id}/resume")
 def resume_run(workspace: CurrentWorkspace, run_id: str, budget: CostLimit | None = None) -> AnyJson:
     """Without a body, the run keeps its budget."""
-    run = history.get_run(workspace, run_id)
-    spec = lifecycle.frozen_spec(workspace, run)
-    lifecycle.resume(workspace, run, spec.configured(max_cost=budget.max_cost) if budget else spec, background=True)
+    run, _ = lifecycle.resume_stored(workspace, run_id, background=True, **(budget.model_dump() if budget else {}))
     return get_run(workspace, run.id)
 
 

@@ -61,10 +61,8 @@ def read(values: Values) -> dict[str, Any]:
     lists = {"checks": [fields.read(CHECK, each) for each in parts(values, "checks")]}
     for key, listed in LISTS.items():
         if listed.applies(values):
-            first, items = (
-                listed.item[0].key,
-                (fields.read(by_key(*listed.item), each, values) for each in parts(values, key)),
-            )
+            first = listed.item[0].key
+            items = (fields.read(by_key(*listed.item), each, values) for each in parts(values, key))
             lists[listed.steps[0]] = [each[first] if each.keys() == {first} else each for each in items if each]
     lists["tests"] = [_read_row(each) for each in parts(values, "tests")]
     return data | {key: items for key, items in lists.items() if items}

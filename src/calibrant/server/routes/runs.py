@@ -33,14 +33,8 @@ _ROUNDING = 1e-10
 def runs(request: Request, workspace: CurrentWorkspace, page: Page = 1) -> Response:
     found = history.recent_runs(workspace, _RUNS_PER_PAGE + 1, offset=(page - 1) * _RUNS_PER_PAGE)
     listed = [(run, history.settled_report(workspace, run)) for run in found[:_RUNS_PER_PAGE]]
-    return render(
-        request,
-        "runs.html",
-        runs=listed,
-        tasks=[each for each in control.unfinished_tasks(workspace) if not each.id.startswith("run:")],
-        page=page,
-        more=len(found) > _RUNS_PER_PAGE,
-    )
+    tasks = [each for each in control.unfinished_tasks(workspace) if not each.id.startswith("run:")]
+    return render(request, "runs.html", runs=listed, tasks=tasks, page=page, more=len(found) > _RUNS_PER_PAGE)
 
 
 @router.post("/cancel-task")
@@ -151,10 +145,7 @@ def cancel(request: Request, workspace: CurrentWorkspace, run_id: str) -> Respon
 
 @router.post("/{run_id}/resume")
 def resume(request: Request, workspace: CurrentWorkspace, run_id: str, values: Submitted) -> Response:
-    run = history.get_run(workspace, run_id)
-    lifecycle.resume(
-        workspace, run, lifecycle.frozen_spec(workspace, run).configured(max_cost=budget_of(values)), background=True
-    )
+    run, _ = lifecycle.resume_stored(workspace, run_id, background=True, max_cost=budget_of(values))
     return redirect(request, url("runs", run.id))
 
 

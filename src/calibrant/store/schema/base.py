@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from sqlalchemy import Dialect, MetaData, Text, TypeDecorator
+from sqlalchemy import Column, Dialect, MetaData, Text, TypeDecorator
 
 metadata = MetaData(
     naming_convention={"ix": "ix_%(table_name)s_%(column_0_N_name)s", "fk": "fk_%(table_name)s_%(column_0_name)s"}
@@ -36,3 +36,11 @@ class AnyText(TypeDecorator[str]):
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
         return json.loads(f'"{value}"') if value and "\\" in value else value
+
+
+def keys(**types: Any) -> list[Column[Any]]:
+    return [Column(name, kind, primary_key=True) for name, kind in types.items()]
+
+
+def required(**types: Any) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name, kind in types.items()]

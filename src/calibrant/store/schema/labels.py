@@ -2,74 +2,43 @@
 
 from sqlalchemy import Boolean, Column, Double, Integer, Table, Text
 
-from calibrant.store.schema.base import AnyText, Json, metadata
+from calibrant.store.schema.base import AnyText, Json, keys, metadata, required
 
 # A corpus belongs to a metric's key. Its rows are copies, so pruning runs never touches them.
 corpus_rows = Table(
     "corpus_rows",
     metadata,
-    Column("metric", AnyText, primary_key=True),
-    Column("key", Text, primary_key=True),
-    Column("row_id", AnyText, nullable=False),
-    Column("stratum", AnyText, nullable=False),
-    Column("weight", Double, nullable=False),
-    Column("created_at", Double, nullable=False),
-    Column("fields", Json, nullable=False),
+    *keys(metric=AnyText, key=Text),
+    *required(row_id=AnyText, stratum=AnyText, weight=Double, created_at=Double, fields=Json),
 )
 
 labels = Table(
     "labels",
     metadata,
-    Column("metric", AnyText, primary_key=True),
-    Column("round", Integer, primary_key=True),
-    Column("row_key", Text, primary_key=True),
-    Column("criterion_key", Text, primary_key=True),
-    Column("annotator", AnyText, primary_key=True),
-    Column("criterion", AnyText, nullable=False),
-    Column("value", Text, nullable=False),
-    Column("rubric_version", Text, nullable=False),
-    Column("by_model", Boolean, nullable=False),
-    Column("in_a_file", Boolean, nullable=False),
-    Column("created_at", Double, nullable=False),
+    *keys(metric=AnyText, round=Integer, row_key=Text, criterion_key=Text, annotator=AnyText),
+    *required(criterion=AnyText, value=Text, rubric_version=Text, by_model=Boolean, in_a_file=Boolean),
+    *required(created_at=Double),
 )
 
 # The round that counts, and when its labels last changed.
-rounds = Table(
-    "rounds",
-    metadata,
-    Column("metric", AnyText, primary_key=True),
-    Column("round", Integer, nullable=False),
-    Column("changed_at", Double),
-)
+rounds = Table("rounds", metadata, *keys(metric=AnyText), *required(round=Integer), Column("changed_at", Double))
 
-holdouts = Table(
-    "holdouts",
-    metadata,
-    Column("metric", AnyText, primary_key=True),
-    Column("group_key", Text, primary_key=True),
-    Column("held_out", Boolean, nullable=False),
-)
+holdouts = Table("holdouts", metadata, *keys(metric=AnyText, group_key=Text), *required(held_out=Boolean))
 
 calibrations = Table(
     "calibrations",
     metadata,
-    Column("id", Integer, primary_key=True),
+    *keys(id=Integer),
     Column("metric", AnyText, nullable=False, index=True),
-    Column("kind", Text, nullable=False),
+    *required(kind=Text),
     Column("contract", Text, nullable=False, index=True),
-    Column("created_at", Double, nullable=False),
-    Column("evidence", Json, nullable=False),
-    Column("report", Json, nullable=False),
+    *required(created_at=Double, evidence=Json, report=Json),
 )
 
 # What a judge made of a labelled row, each time that it was asked.
 measurements = Table(
     "measurements",
     metadata,
-    Column("contract", Text, primary_key=True),
-    Column("text_key", Text, primary_key=True),
-    Column("replies", Text, primary_key=True),
-    Column("served", Text, nullable=False),
-    Column("replied_at", Double, nullable=False),
-    Column("outcome", Json, nullable=False),
+    *keys(contract=Text, text_key=Text, replies=Text),
+    *required(served=Text, replied_at=Double, outcome=Json),
 )

@@ -2,13 +2,9 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text
 
-from calibrant.store.schema.base import AnyText, Json, metadata
+from calibrant.store.schema.base import AnyText, Json, keys, metadata, required
 
 _EventNumber = BigInteger().with_variant(Integer, "sqlite")
-
-
-def _monitor() -> Column[str]:
-    return Column("monitor", AnyText, primary_key=True)
 
 
 def _event() -> Column[int]:
@@ -18,34 +14,24 @@ def _event() -> Column[int]:
 monitors = Table(
     "monitors",
     metadata,
-    _monitor(),
-    Column("active", Boolean, nullable=False),
-    Column("revision", Text, nullable=False),
-    Column("definition", Json, nullable=False),
-    Column("contracts", Json, nullable=False),
-    Column("problem", AnyText, nullable=False),
-    Column("paused_until", Double, nullable=False),
-    Column("upkeep_at", Double, nullable=False),
-    Column("upkeep", Json, nullable=False),
+    *keys(monitor=AnyText),
+    *required(active=Boolean, revision=Text, definition=Json, contracts=Json, problem=AnyText, paused_until=Double),
+    *required(upkeep_at=Double, upkeep=Json),
 )
 
 # Whoever changes a monitor's queue or tallies locks its row here first.
 monitor_counts = Table(
     "monitor_counts",
     metadata,
-    _monitor(),
+    *keys(monitor=AnyText),
     *(Column(name, BigInteger, nullable=False) for name in ("received", "waiting", "scored", "over_budget")),
 )
 
 monitor_events = Table(
     "monitor_events",
     metadata,
-    Column("number", _EventNumber, primary_key=True),
-    Column("monitor", AnyText, nullable=False),
-    Column("key", Text, nullable=False),
-    Column("row_id", AnyText, nullable=False),
-    Column("received_at", Double, nullable=False),
-    Column("fields", Text, nullable=False),
+    *keys(number=_EventNumber),
+    *required(monitor=AnyText, key=Text, row_id=AnyText, received_at=Double, fields=Text),
     Index(None, "monitor", "key", unique=True),
     Index(None, "monitor", "received_at"),
     sqlite_autoincrement=True,
@@ -55,10 +41,7 @@ monitor_queue = Table(
     "monitor_queue",
     metadata,
     _event(),
-    Column("monitor", AnyText, nullable=False),
-    Column("free_at", Double, nullable=False),
-    Column("holder", Text, nullable=False),
-    Column("failures", Integer, nullable=False),
+    *required(monitor=AnyText, free_at=Double, holder=Text, failures=Integer),
     Index(None, "monitor", "holder", "event"),
 )
 
@@ -66,80 +49,55 @@ monitor_results = Table(
     "monitor_results",
     metadata,
     _event(),
-    Column("metric", AnyText, primary_key=True),
-    Column("contract", Text, nullable=False),
-    Column("sampled", Boolean, nullable=False),
-    Column("status", Text, nullable=False),
+    *keys(metric=AnyText),
+    *required(contract=Text, sampled=Boolean, status=Text),
     Column("score", Double),
-    Column("detail", Json, nullable=False),
+    *required(detail=Json),
 )
 
 # Tallies hold no event's text, and outlive the events.
 monitor_tallies = Table(
     "monitor_tallies",
     metadata,
-    _monitor(),
-    Column("day", Integer, primary_key=True),
-    Column("key", Text, primary_key=True),
-    Column("metric", AnyText, nullable=False),
-    Column("contract", Text, nullable=False),
-    Column("kind", Text, nullable=False),
-    Column("subject", AnyText, nullable=False),
-    Column("amount", BigInteger, nullable=False),
+    *keys(monitor=AnyText, day=Integer, key=Text),
+    *required(metric=AnyText, contract=Text, kind=Text, subject=AnyText, amount=BigInteger),
 )
 
 monitor_served = Table(
-    "monitor_served",
-    metadata,
-    _monitor(),
-    Column("contract", Text, primary_key=True),
-    Column("model", AnyText, primary_key=True),
-    Column("last_seen", Double, nullable=False),
+    "monitor_served", metadata, *keys(monitor=AnyText, contract=Text, model=AnyText), *required(last_seen=Double)
 )
 
 monitor_watches = Table(
     "monitor_watches",
     metadata,
-    _monitor(),
+    *keys(monitor=AnyText),
     Column("contract", Text, primary_key=True, index=True),
-    Column("calibration", Text, nullable=False),
-    Column("dues", Json, nullable=False),
-    Column("state", Json, nullable=False),
+    *required(calibration=Text, dues=Json, state=Json),
 )
 
 monitor_sentinels = Table(
     "monitor_sentinels",
     metadata,
-    _monitor(),
-    Column("contract", Text, primary_key=True),
-    Column("key", Text, primary_key=True),
-    Column("calibration", Text, nullable=False),
+    *keys(monitor=AnyText, contract=Text, key=Text),
+    *required(calibration=Text),
     Column("received_at", Double),
-    Column("fields", Json, nullable=False),
-    Column("scores", Json, nullable=False),
+    *required(fields=Json, scores=Json),
 )
 
 # What the judge made of each row in a live corpus. It is kept apart from all that an annotator is shown.
 monitor_draws = Table(
     "monitor_draws",
     metadata,
-    _monitor(),
-    Column("corpus", AnyText, primary_key=True),
-    Column("row_key", Text, primary_key=True),
-    Column("contract", Text, nullable=False),
-    Column("first_day", Integer, nullable=False),
-    Column("received_at", Double, nullable=False),
-    Column("verdict", Json, nullable=False),
+    *keys(monitor=AnyText, corpus=AnyText, row_key=Text),
+    *required(contract=Text, first_day=Integer, received_at=Double, verdict=Json),
 )
 
 monitor_notices = Table(
     "monitor_notices",
     metadata,
-    Column("id", Text, primary_key=True),
+    *keys(id=Text),
     Column("monitor", AnyText, nullable=False, index=True),
-    Column("created_at", Double, nullable=False),
+    *required(created_at=Double),
     Column("send_at", Double),
-    Column("tries", Integer, nullable=False),
-    Column("problem", AnyText, nullable=False),
-    Column("payload", Json, nullable=False),
+    *required(tries=Integer, problem=AnyText, payload=Json),
 )

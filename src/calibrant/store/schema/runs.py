@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, false
 
-from calibrant.store.schema.base import AnyText, Json, metadata
+from calibrant.store.schema.base import AnyText, Json, keys, metadata, required
 
 
 def _run_id() -> Column[str]:
@@ -12,97 +12,74 @@ def _run_id() -> Column[str]:
 runs = Table(
     "runs",
     metadata,
-    Column("id", Text, primary_key=True),
-    Column("name", AnyText, nullable=False),
+    *keys(id=Text),
+    *required(name=AnyText),
     Column("fingerprint", Text, nullable=False, index=True),
     Column("state", Text, nullable=False, index=True),
-    Column("message", AnyText, nullable=False),
-    Column("size", Integer, nullable=False),
-    Column("done", Integer, nullable=False),
+    *required(message=AnyText, size=Integer, done=Integer),
     Column("created_at", Double, nullable=False, index=True),
-    Column("updated_at", Double, nullable=False),
-    Column("summaries", Json, nullable=False),
-    Column("definition", Json, nullable=False),
+    *required(updated_at=Double, summaries=Json, definition=Json),
     Column("task", Text),
     Column("capabilities", Json),
     Column("resumed", Boolean, nullable=False, server_default=false()),
 )
 
 # A copy of the results that a run is compared with, and what came of it.
-baselines = Table("baselines", metadata, _run_id(), Column("metrics", Json, nullable=False), Column("comparison", Json))
+baselines = Table("baselines", metadata, _run_id(), *required(metrics=Json), Column("comparison", Json))
 
 run_rows = Table(
     "run_rows",
     metadata,
     _run_id(),
-    Column("position", Integer, primary_key=True),
-    Column("row_id", AnyText, nullable=False),
+    *keys(position=Integer),
+    *required(row_id=AnyText),
     Column("fetched", Json),
-    Column("fields", Text, nullable=False),
+    *required(fields=Text),
 )
 
 results = Table(
     "results",
     metadata,
     _run_id(),
-    Column("position", Integer, primary_key=True),
-    Column("metric", Integer, primary_key=True),
-    Column("row_id", AnyText, nullable=False),
-    Column("status", Text, nullable=False),
+    *keys(position=Integer, metric=Integer),
+    *required(row_id=AnyText, status=Text),
     Column("score", Double),
-    Column("unmet", Text, nullable=False),
-    Column("detail", Json, nullable=False),
+    *required(unmet=Text, detail=Json),
 )
 
 replies = Table(
     "replies",
     metadata,
-    Column("id", Text, primary_key=True),
+    *keys(id=Text),
     Column("key", Text, nullable=False, index=True),
-    Column("origin", Text, nullable=False),
-    Column("account", AnyText, nullable=False),
-    Column("created_at", Double, nullable=False),
-    Column("readable", Boolean, nullable=False),
-    Column("served_model", AnyText, nullable=False),
-    Column("input_tokens", BigInteger, nullable=False),
-    Column("output_tokens", BigInteger, nullable=False),
+    *required(origin=Text, account=AnyText, created_at=Double, readable=Boolean, served_model=AnyText),
+    *required(input_tokens=BigInteger, output_tokens=BigInteger),
     Column("cost", Double),
-    Column("body", AnyText, nullable=False),
-    Column("request", Json, nullable=False),
+    *required(body=AnyText, request=Json),
     Column("most_cost", Double),
     Index(None, "origin", "created_at"),
 )
 
 # Who is paying for a request just now, so that others wait for the reply.
-claims = Table(
-    "claims",
-    metadata,
-    Column("key", Text, primary_key=True),
-    Column("holder", Text, nullable=False),
-    Column("until", Double, nullable=False),
-)
+claims = Table("claims", metadata, *keys(key=Text), *required(holder=Text, until=Double))
 
 # An account is one command, one task, or one day of a monitor.
 ledger = Table(
     "ledger",
     metadata,
-    Column("account", Text, primary_key=True),
-    Column("spent", Double, nullable=False),
+    *keys(account=Text),
+    *required(spent=Double),
     Column("reached_cap", Double),
-    Column("updated_at", Double, nullable=False),
+    *required(updated_at=Double),
 )
 
 # The most that each call in flight could cost.
 holds = Table(
     "holds",
     metadata,
-    Column("id", Text, primary_key=True),
+    *keys(id=Text),
     Column("account", Text, ForeignKey("ledger.account", ondelete="CASCADE"), nullable=False, index=True),
-    Column("amount", Double, nullable=False),
-    Column("until", Double, nullable=False),
-    Column("holder", Text, nullable=False),
+    *required(amount=Double, until=Double, holder=Text),
 )
 
-dialects = Table(
-    "dialects", metadata, Column("model", AnyText, primary_key=True), Column("changes", Json, nullable=False)
-)
+dialects = Table("dialects", metadata, *keys(model=AnyText), *required(changes=Json))

@@ -2,40 +2,31 @@
 
 from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, Table, Text
 
-from calibrant.store.schema.base import AnyText, Json, metadata
+from calibrant.store.schema.base import AnyText, Json, keys, metadata, required
 
 # Heartbeats, by the database's clock.
 workers = Table(
     "workers",
     metadata,
-    Column("id", Text, primary_key=True),
-    Column("seen_at", Double, nullable=False),
+    *keys(id=Text),
+    *required(seen_at=Double),
     Column("concurrency", Integer),
-    Column("scores_runs", Boolean, nullable=False),
+    *required(scores_runs=Boolean),
 )
 
 # Each metric's latest calibration that the server was asked for.
 calibration_tasks = Table(
     "calibration_tasks",
     metadata,
-    Column("metric", AnyText, primary_key=True),
-    Column("id", Text, nullable=False),
-    Column("running", Boolean, nullable=False),
-    Column("cancelled", Boolean, nullable=False),
-    Column("details", Json, nullable=False),
+    *keys(metric=AnyText),
+    *required(id=Text, running=Boolean, cancelled=Boolean, details=Json),
 )
 
 # When the next call to a rate-limited service may start, by the database's clock.
-turns = Table("turns", metadata, Column("service", Text, primary_key=True), Column("free_at", Double, nullable=False))
+turns = Table("turns", metadata, *keys(service=Text), *required(free_at=Double))
 
 users = Table(
-    "users",
-    metadata,
-    Column("key", AnyText, primary_key=True),
-    Column("name", AnyText, nullable=False),
-    Column("role", Text, nullable=False),
-    Column("password_hash", Text, nullable=False),
-    Column("created_at", Double, nullable=False),
+    "users", metadata, *keys(key=AnyText), *required(name=AnyText, role=Text, password_hash=Text, created_at=Double)
 )
 
 
@@ -43,19 +34,15 @@ def _user() -> Column[str]:
     return Column("user_key", AnyText, ForeignKey("users.key", ondelete="CASCADE"), nullable=False, index=True)
 
 
-sign_ins = Table(
-    "sign_ins", metadata, Column("hash", Text, primary_key=True), _user(), Column("expires_at", Double, nullable=False)
-)
+sign_ins = Table("sign_ins", metadata, *keys(hash=Text), _user(), *required(expires_at=Double))
 
 tokens = Table(
     "tokens",
     metadata,
-    Column("id", Text, primary_key=True),
+    *keys(id=Text),
     Column("hash", Text, nullable=False, unique=True),
     _user(),
-    Column("name", AnyText, nullable=False),
-    Column("kind", Text, nullable=False),
-    Column("created_at", Double, nullable=False),
+    *required(name=AnyText, kind=Text, created_at=Double),
     Column("expires_at", Double),
 )
 
@@ -63,7 +50,7 @@ tokens = Table(
 attempts = Table(
     "attempts",
     metadata,
-    Column("subject", Text, primary_key=True),
-    Column("count", Integer, nullable=False),
+    *keys(subject=Text),
+    *required(count=Integer),
     Column("until", Double, nullable=False, index=True),
 )

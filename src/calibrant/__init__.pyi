@@ -1,0 +1,15 @@
+from .api.calibrating import calibrate as calibrate
+from .api.evaluating import Evaluation as Evaluation
+from .api.evaluating import aevaluate as aevaluate
+from .api.evaluating import evaluate as evaluate
+from .api.scoring import aassert_passes as aassert_passes
+from .api.scoring import ascore as ascore
+from .api.scoring import assert_passes as assert_passes
+from .api.scoring import score as score
+from .core.case import Case as Case
+from .core.errors import CalibrantError as CalibrantError
+from .core.result import Result as Result
+from .metrics.checks_only import Checks as Checks
+from .metrics.custom_eval import CustomEval as CustomEval
+from .metrics.g_eval import GEval as GEval
+from .metrics.metric import Metric as Metric
