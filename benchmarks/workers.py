@@ -129,7 +129,7 @@ def faults(size: int = 10_000, outage: float = 20.0) -> list[bool]:
         killed_at = time.monotonic()
         victim.wait()
         pending = "FROM dbos.workflow_status WHERE name = 'batch' AND status IN ('PENDING', 'ENQUEUED')"
-        held = query(rig.url, f"SELECT workflow_uuid {pending} AND executor_id = '{victim_id}'")
+        held = query(rig.url, f"SELECT workflow_uuid {pending} AND status = 'PENDING' AND executor_id = '{victim_id}'")
         left = f"SELECT count(*) {pending} AND workflow_uuid IN ({', '.join(repr(each) for (each,) in held)})"
         until(lambda: not rig.one(left), pause=0.25)
         taken_over = time.monotonic() - killed_at

@@ -66,7 +66,7 @@ def test_the_kind_is_edited_and_run_in_the_browser(project, package):
     with closing(Server(project)) as server:
         assert "No promises" in server.request("/custom-metrics").body.decode()
         editor = server.request("/custom-metrics/careful/edit").body.decode()
-        assert re.search(r'<textarea[^>]*name="topic"[^>]*>\s*refunds<', editor)
+        assert re.search(r'<textarea[^>]*name="metric.topic"[^>]*>\s*refunds<', editor)
         started = server.request("/api/v1/runs", {"plan": "replies"}).json["run"]
         wait_until(lambda: server.request(f"/api/v1/runs/{started}").json["state"] == "done")
         assert "We will pay today." in server.request(f"/runs/{started}").body.decode()

@@ -81,7 +81,7 @@ def test_reopening_retries_only_the_rows_in_error(store):
     store.runs.record(run.id, [scored(0), scored(1, "error", None)])
     store.runs.stop(run.id, "It was cancelled.")
     assert store.runs.record(run.id, []) == ("cancelling", 2)
-    store.runs.reopen(run.id, {"owner": "workers"})
+    store.runs.reopen(run.id, {"owner": "workers"}, run.summaries, None)
     run = store.runs.latest_with("print")
     assert (run.state, run.done, run.definition) == ("running", 1, {"owner": "workers"})
 

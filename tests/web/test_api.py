@@ -111,7 +111,7 @@ def test_an_error_has_a_code_and_facts_and_each_front_end_words_it(studio, site,
     refused = site.post("/api/v1/runs", json={"plan": "support"}).json()
     assert (refused["code"], refused["facts"]) == ("set_key", {"variable": "OPENAI_API_KEY"})
     assert "--judge local" in studio.run("run", "support").err
-    page = site.post("/plans/support/run").text
+    page = site.post("/plans/support/run", data={"extra_fields[]": "order_id"}).text
     assert ("where the server runs" in page, "--judge" in page) == (True, False)
 
 

@@ -145,7 +145,8 @@ def _label_columns(
         if "annotator" not in columns and len({_kind(like[name]) for name in found} - {None}) > 1:
             raise UsageError(f"{source}: the columns {', '.join(found)} are not on one scale. {_NAME_THEM}")
     doubtful = [column for column, name in found.items() if ":" not in column and _NO_PERSON.fullmatch(name)]
-    if doubtful and "annotator" not in columns and len(found.keys() & columns.keys()) > 1:
+    unmarked = (name for name in others if _mostly_labels(records, name) and not _BOOKKEEPING.fullmatch(name))
+    if doubtful and "annotator" not in columns and len({*unmarked, *(found.keys() & columns.keys())}) > 1:
         raise UsageError(f"{source}: '{doubtful[0]}' may not be a person's labels. {_NAME_THEM}")
     return found, tuple(rivals)
 
