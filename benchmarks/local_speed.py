@@ -24,7 +24,7 @@ from calibrant.core.judging import JudgeRequest, Option, Question
 from calibrant.models.base import Request
 from calibrant.models.local import LocalModel
 from calibrant.models.local.chat import Chat
-from calibrant.models.local.network import choose_hardware
+from calibrant.models.local.runtime import choose_hardware
 from calibrant.models.local.source import locate
 
 VERDICTS = tuple(map(Option, ("none", "minor", "partial", "mostly", "fully")))

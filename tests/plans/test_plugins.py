@@ -85,3 +85,35 @@ def test_a_plugin_that_does_not_load_is_named_and_hides_nothing_else(project, pa
     assert run(project, "run", "filled", "--data", "rows.jsonl")[0] == 1
     status, _, err = run(project, "run", "careful", "--data", "rows.jsonl")
     assert (status, "'promises' (acme:Promises) does not load" in err) == (2, True)
+
+
+def test_a_graders_score_always_meets_the_threshold(project, package):
+    package.write(
+        "acme.py", package.read("acme.py").replace('0.0 if found else 1.0, " ".join(found)', '0.0, decided_by="checks"')
+    )
+    assert json.loads(run(project, "run", "careful", "--data", "rows.jsonl", "--json")[1])["pass_rates"] == {
+        "Careful": 0
+    }
+
+
+def test_another_server_is_asked_anew(project, package):
+    calls = []
+    for address in ("http://one.test", "http://one.test", "http://two.test"):
+        project.write("calibrant.yaml", {"judge": {"model": "acme/large", "base_url": address}})
+        report = json.loads(run(project, "run", "refusal", "--data", "rows.jsonl", "--json")[1])
+        calls += [each["judge_calls"] > 0 for each in report["metrics"].values()]
+    assert calls == [True, False, True]
+
+
+def test_a_run_that_is_resumed_under_other_arithmetic_is_scored_again(project, package):
+    guide = package.read("acme.py")
+    stop = "        if context.case.id == 'r9':\n            raise RunStoppedError('Stop.')\n        [planned]"
+    package.write(
+        "acme.py", guide.replace("        [planned]", stop).replace("import Grade,", "import RunStoppedError, Grade,")
+    )
+    project.write("rows.jsonl", rows(*(f"Fine {n}" for n in range(9))))
+    stopped = json.loads(run(project, "run", "careful", "--data", "rows.jsonl", "--json", "--concurrency", 1)[1])
+    assert stopped["metrics"]["Careful"]["passed"] > 0
+    changed = "    def arithmetic(self):\n        return {'promises': '2'}\n\n    def grader"
+    package.write("acme.py", guide.replace("    def grader", changed).replace("0.0 if found else 1.0", "0.0"))
+    assert json.loads(run(project, "run", "--resume", "--json")[1])["metrics"]["Careful"]["passed"] == 0

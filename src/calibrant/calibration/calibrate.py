@@ -108,8 +108,12 @@ class Calibrator:
         config: RunConfig,
         progress: Callable[[str, int], Progress] | None = None,
         began: float | None = None,
+        checkpoint: Callable[[], None] = lambda: None,
     ) -> None:
-        """`progress` is given each pass's name and size. Given the time that it first `began`, it resumes."""
+        """`progress` is given each pass's name and size. Given the time that it first `began`, it resumes.
+
+        `checkpoint` may raise to stop it before anything is stored.
+        """
         self.workspace = workspace
         self.metric = metric
         self.preset = preset
@@ -119,7 +123,7 @@ class Calibrator:
         # Explanations are fetched afterwards, for the few rows that the report shows.
         kept = {name: getattr(config, name) for name in ("fresh", "concurrency", "max_cost")}
         self.config = RunConfig(explain="none", recorded=_recorded(self.dataset, options), **kept)
-        self._progress, self._began = progress, began or time.time()
+        self._progress, self._began, self._checkpoint = progress, began or time.time(), checkpoint
         account = digest([self.key, self._began])
         self._budget = (
             None if config.max_cost is None else Budget(workspace.store.ledger, config.max_cost, lambda: account)
@@ -288,6 +292,7 @@ class Calibrator:
         return await self.measure(judge, budget)
 
     async def _explained(self, judged: JudgeRun) -> JudgeReport:
+        self._checkpoint()
         report = judged.report
         by_id = {row.case.id: case for row, case in zip(self.dataset.rows, self.cases, strict=True)}
         cases = [by_id[each.id] for each in report.disagreements]
@@ -311,6 +316,7 @@ class Calibrator:
 
     def keep(self, judged: JudgeRun, report: Any) -> None:
         """Store the measurement as the evidence for its contract."""
+        self._checkpoint()
         store, figures, scale, now = self.workspace.store, judged.report.figures, self.dataset.scale, time.time()
         evidence = Evidence(
             band=figures.band,

@@ -26,13 +26,13 @@ def worker(
     """Score queued runs and live monitors. Needs PostgreSQL; start as many as you like."""
     import asyncio
 
-    from calibrant.tasks.control import DEAD_AFTER_SECONDS, require_postgresql
+    from calibrant.tasks.control import require_postgresql
     from calibrant.tasks.worker import Worker
     from calibrant.tasks.workflows import BATCHES, TASKS
 
     with shared.current_workspace() as workspace:
         require_postgresql(workspace)
-        asyncio.run(Worker(workspace, [TASKS, BATCHES], concurrency, dead_after or DEAD_AFTER_SECONDS).work())
+        asyncio.run(Worker(workspace, [TASKS, BATCHES], concurrency, dead_after).work())
 
 
 @commands.command()

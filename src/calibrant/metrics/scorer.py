@@ -50,6 +50,8 @@ class Scorer:
             if grade is None:
                 assert self.grader is not None
                 grade = await self.grader.grade(context)
+                if not grade.decided_by.startswith("judge"):  # Only a check's grade may skip the threshold.
+                    grade = replace(grade, decided_by="judge")
             if grade.score is not None and not 0 <= rounded(grade.score) <= 1:
                 raise RowError("bad_score", f"The metric gave {grade.score}, which is not a score from 0 to 1.")
         except RowError as error:

@@ -28,8 +28,12 @@ class ModelClient:
     def __init__(self, spec: ModelSpec, concurrency: int | None) -> None:
         self.spec = spec
         self.model = open_model(spec)
-        self.limiter = Limiter(self.model.max_concurrency, concurrency=concurrency, per_minute=spec.requests_per_minute)
-        self.key = f"{self.model.name} {digest(self.model.address, 8)}"
+        self.limiter = Limiter(
+            self.model.max_concurrency,
+            concurrency=concurrency,
+            per_minute=spec.requests_per_minute,
+        )
+        self.key = f"{self.model.name} {digest(self.model.address or spec.base_url or '', 8)}"
         self.pin: Pin | None = None
         self.first_request = asyncio.Lock()
         """Held by the first request of each shape, which finds out alone what the model refuses."""

@@ -175,6 +175,9 @@ class Overview:
             if latest and (unjudged := latest[0].count("over_budget")):
                 text = f"{metric.name}: {count(unjudged, 'event')} came after the budget was reached, and got no score."
                 notes.append(Caveat("over_budget", text, metric=metric.name))
+            if latest and (unjudged := latest[0].count("cancelled")):
+                text = f"{metric.name}: {count(unjudged, 'event')} got no score, because their task was cancelled."
+                notes.append(Caveat("cancelled", text, "undecided", metric.name))
         return decide(reports, notes=notes)
 
     @property

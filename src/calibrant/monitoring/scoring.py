@@ -45,7 +45,7 @@ class _Batch:
             self._checks = context.runner(replace(spec, metrics=alone))
         self._over_budget = self._has_judge and context.budget.is_reached
         self._done: list[tuple[Event, dict[int, Result], bool]] = []
-        self._finished = 0
+        self._finished = self._in_progress = 0
         self._judge_answered = False
 
     @property
@@ -58,7 +58,13 @@ class _Batch:
     async def work_through(self) -> int:
         context, events = self._context, self._context.store.events
         claimed = events.claim(context.monitor.name, context.holder, self.size, context.clock())
-        await self.runner.work_through(iter(claimed), len(claimed), self._score, self._flush)
+        self._in_progress = len(claimed)
+
+        async def score(event: Event) -> None:
+            await self._score(event)
+            self._in_progress -= 1
+
+        await self.runner.work_through(iter(claimed), len(claimed), score, self._flush)
         return self._finished
 
     async def _score(self, event: Event) -> None:
@@ -97,6 +103,8 @@ class _Batch:
 
     def _flush(self) -> None:
         context, monitor = self._context, self._context.monitor
+        if self._in_progress and not context.store.events.are_held_by(monitor.name, context.holder):
+            self.runner.context.stop(ShuttingDownError("The events were cancelled."))
         if not self._done:
             return
         if self._judge_answered:  # Only then is it known which settings the judge accepts.
@@ -105,10 +113,7 @@ class _Batch:
                 context.contracts = contracts
                 context.store.monitors.settle_contracts(monitor.name, monitor.stored.revision, contracts)
         context.report_served()
-        finished = context.store.events.finish(monitor.name, [self._outcome(*each) for each in self._done])
-        if finished < len(self._done):
-            self.runner.context.stop(ShuttingDownError("The events were cancelled, or another worker has them."))
-        self._finished += finished
+        self._finished += context.store.events.finish(monitor.name, [self._outcome(*each) for each in self._done])
         self._done.clear()
 
     def _outcome(self, event: Event, results: dict[int, Result], in_full: bool) -> Outcome:

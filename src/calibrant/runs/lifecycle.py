@@ -20,6 +20,7 @@ from calibrant.runs.preparing import PreparedRun
 from calibrant.runs.runner import Runner
 from calibrant.runs.spec import RunSpec
 from calibrant.store.runs import ScoredRow
+from calibrant.store.tasks import DEAD_AFTER_SECONDS
 
 Progress = Callable[[int], None]
 """Told how many of the run's rows are done. It may raise `RunStoppedError`."""
@@ -87,10 +88,25 @@ def resume(
         and get_run(workspace, reference).id == run.id
     ):
         raise UsageError("A run cannot be its own baseline. Name an earlier run or a results file.")
-    if not (background and run.is_active and not run.is_abandoned):
-        workspace.store.runs.reopen(run.id, spec.frozen(), *_checked(workspace, spec, background=background))
-        notices.info(f"Resuming run {run.id}: {run.done:,} of {run.size:,} rows are done.")
+    is_held = run.is_active and run.task and (background or workspace.store.workers.scoring_runs(DEAD_AFTER_SECONDS))
+    if background and run.is_active and not (run.task or run.is_abandoned):
+        raise UsageError(f"A command is working on the run {run.id}. Wait for it, or cancel it first.")
+    if not is_held:
+        blank, task = _checked(workspace, spec, background=background)
+        keep_one_contract(workspace, run, blank)
+        workspace.store.runs.reopen(run.id, spec.frozen(), blank, task)
+        notices.info(f"Resuming run {run.id}: {get_run(workspace, run.id).done:,} of {run.size:,} rows are done.")
+    elif run.state == "cancelling":
+        raise UsageError(f"The run {run.id} is still stopping. Resume it in a moment.")
+    elif not background or spec.config.max_cost not in (None, run.definition["max_cost"]):
+        raise UsageError(f"A worker has the run {run.id}. Wait for it, or cancel it first.")
     return _compared_with(workspace, run, baseline)
+
+
+def keep_one_contract(workspace: Workspace, run: Run, blank: Sequence[MetricSummary]) -> None:
+    """Rows that were scored under another contract are scored again. Stored replies stay free."""
+    if [each.contract for each in blank] != [each.contract for each in run.summaries]:
+        workspace.store.runs.discard_results(run.id)
 
 
 def _checked(workspace: Workspace, spec: RunSpec, *, background: bool) -> tuple[list[MetricSummary], str | None]:

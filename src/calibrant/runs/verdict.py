@@ -1,6 +1,6 @@
 """The one function that gives a verdict. Nothing is met by default: each requirement has to be shown."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -11,7 +11,7 @@ from calibrant.core.verdict import Caveat, Requirement, Verdict
 from calibrant.runs.metric_report import MetricReport
 
 
-def decide(metrics: Sequence[MetricReport], run: Run | None = None, notes: Iterable[Caveat] = ()) -> Verdict:
+def decide(metrics: Sequence[MetricReport], run: Run | None = None, notes: Sequence[Caveat] = ()) -> Verdict:
     """Of a run, or without one, of a monitor's window."""
     asked: list[Requirement] = []
     if run and not (run.state == "done" and all(each.summary.rows == run.size for each in metrics)):
@@ -21,6 +21,8 @@ def decide(metrics: Sequence[MetricReport], run: Run | None = None, notes: Itera
         )
     else:
         asked += [requirement for each in metrics for requirement in _requirements(each)]
+    asked += [note for note in notes if note.effect]
+    notes = [note for note in notes if not note.effect]
     found = [*(_notes_on_run(run) if run else ()), *(note for each in metrics for note in _notes(each)), *notes]
     return Verdict.of(asked, found)
 

@@ -128,12 +128,18 @@ class Events(Repository):
             held = held.where(_queue.event == failed).values(failures=_queue.failures + 1, free_at=free_at)
         self._db.write(held.values(holder=""))
 
-    def drop_waiting(self, monitor: str) -> None:
-        """They stay stored, but are not scored."""
+    def drop_waiting(self, monitor: str, tallies: Sequence[Tally]) -> None:
+        """They stay stored, but are not scored. Each counts in those tallies."""
+        waiting = select(_events.received_at).join(monitor_queue).where(_queue.monitor == monitor)
         with self._db.writing() as connection:
             _lock(connection, monitor)
-            dropped = connection.execute(delete(monitor_queue).where(_queue.monitor == monitor)).rowcount
-            _count(connection, monitor, waiting=-dropped)
+            days = [*map(day_of, connection.scalars(waiting))]
+            connection.execute(delete(monitor_queue).where(_queue.monitor == monitor))
+            self._tally(connection, monitor, Counter((day, tally) for day in days for tally in tallies))
+            _count(connection, monitor, waiting=-len(days))
+
+    def are_held_by(self, monitor: str, holder: str) -> bool:
+        return self._exists(select(_queue.event).where(_queue.monitor == monitor, _queue.holder == holder))
 
     def finish(self, monitor: str, outcomes: Sequence[Outcome]) -> int:
         """Take the events off the queue and store what became of them. An event's first outcome stands."""

@@ -98,6 +98,11 @@ class Runs(Repository):
         anew = {"definition": definition, "summaries": [each.stored() for each in blank], "capabilities": None}
         self._update(run_id, state="running", message="", done=done, task=task, resumed=True, **anew)
 
+    def discard_results(self, run_id: str) -> None:
+        with self._db.writing() as connection:
+            connection.execute(delete(results).where(results.c.run_id == run_id))
+            connection.execute(update(runs).where(runs.c.id == run_id), {"done": 0})
+
     def with_the_workers(self) -> list[tuple[str, str]]:
         """The id and the task of each such run that has not ended."""
         query = select(runs.c.id, runs.c.task).where(runs.c.state.in_(("running", "cancelling")), runs.c.task != "")

@@ -10,6 +10,7 @@ from sqlalchemy import Double, cast, delete, extract, func, literal, select, upd
 from calibrant.store.database import Repository
 from calibrant.store.schema.team import calibration_tasks, workers
 
+DEAD_AFTER_SECONDS = 15.0
 GONE = 0.0
 """The heartbeat of a worker that is known to have ended."""
 

@@ -9,7 +9,6 @@ import threading
 from pathlib import Path
 
 from calibrant.project.workspace import Workspace
-from calibrant.tasks.control import DEAD_AFTER_SECONDS
 from calibrant.tasks.worker import Worker
 from calibrant.tasks.workflows import BATCHES, CALIBRATIONS, TASKS
 
@@ -21,7 +20,7 @@ def main() -> None:
         os.nice(5)  # Pages come first.
     workspace = Workspace(Path(root), database_url, Path(store_folder))
     queues = [TASKS, CALIBRATIONS, *([BATCHES] if scores_runs else [])]
-    worker = Worker(workspace, queues, None, DEAD_AFTER_SECONDS if database_url else 4.0, name)
+    worker = Worker(workspace, queues, None, None if database_url else 4.0, name)
 
     def end_with_the_server() -> None:
         os.read(sys.stdin.fileno(), 1)

@@ -64,11 +64,14 @@ async def calibrate(workspace: Workspace, task_id: str) -> bool:
 
 
 async def _carry_out(workspace: Workspace, task: CalibrationTask) -> None:
+    def checkpoint() -> None:
+        if not workspace.store.calibration_tasks.save(task):
+            raise RunStoppedError(CANCELLED)
+
     def progress(stage: str, size: int) -> Progress:
         def move(done: int) -> None:
             task.stage, task.size, task.done = stage, size, done
-            if not workspace.store.calibration_tasks.save(task):
-                raise RunStoppedError(CANCELLED)
+            checkpoint()
 
         move(0)
         return move
@@ -76,7 +79,9 @@ async def _carry_out(workspace: Workspace, task: CalibrationTask) -> None:
     listed = Catalogue(workspace).find(task.metric)
     judges = [validate(JudgeSpec, each, workspace.root) for each in task.judges]
     preset, config = listed.key if listed.path else None, RunConfig(max_cost=task.max_cost)
-    calibrator = Calibrator(workspace, listed.loaded, preset, LabelSource(), config, progress, task.created_at)
+    calibrator = Calibrator(
+        workspace, listed.loaded, preset, LabelSource(), config, progress, task.created_at, checkpoint
+    )
     if task.kind == "stability":
         await swap_test(calibrator, judges)
     else:

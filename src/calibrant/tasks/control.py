@@ -11,9 +11,10 @@ from calibrant.monitoring.registry import stored_monitors
 from calibrant.project.workspace import DATABASE_VARIABLE, Workspace
 from calibrant.runs.lifecycle import CANCELLED, Progress, conclude
 from calibrant.store.database import StoreUnreachableError
+from calibrant.store.events import Tally
+from calibrant.store.tasks import DEAD_AFTER_SECONDS
 from calibrant.tasks.calibrations import cancel_calibration
 
-DEAD_AFTER_SECONDS = 15.0
 _POLL_SECONDS = 0.1
 
 
@@ -71,12 +72,13 @@ def cancel(workspace: Workspace, task_id: str) -> None:
         store.runs.stop(run.id, CANCELLED)
         if run.is_abandoned or waiting_note(workspace, run):
             conclude(workspace, run.id, CANCELLED)
-    elif kind == "calibration":
-        cancel_calibration(workspace, subject)
     elif task_id not in (known := [each.id for each in unfinished_tasks(workspace)]):
         raise UsageError(f"There is no task '{task_id}'. {did_you_mean(task_id, known)}")
+    elif kind == "calibration":
+        cancel_calibration(workspace, subject)
     elif kind == "events":
-        store.events.drop_waiting(subject)
+        metrics = stored_monitors(workspace)[subject].metrics
+        store.events.drop_waiting(subject, [Tally(each.key, each.contract, "cancelled") for each in metrics])
     else:
         for each in store.drift.deliveries(subject, unsent=True):
             store.drift.end_delivery(each.id, CANCELLED)

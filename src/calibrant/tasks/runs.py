@@ -10,11 +10,11 @@ from calibrant.core.notices import notices
 from calibrant.core.summary import Run
 from calibrant.models.budget import Budget
 from calibrant.project.workspace import Workspace
-from calibrant.runs.lifecycle import CANCELLED, conclude, score_rows
+from calibrant.runs.lifecycle import CANCELLED, conclude, keep_one_contract, score_rows
 from calibrant.runs.runner import Runner, ShuttingDownError
 from calibrant.runs.spec import RunSpec
 from calibrant.store.database import StoreUnreachableError
-from calibrant.tasks.control import DEAD_AFTER_SECONDS
+from calibrant.store.tasks import DEAD_AFTER_SECONDS
 
 _FIRST_ROWS = 4
 _FEWEST_ROWS, _USUAL_ROWS, _UNJUDGED_ROWS = 24, 64, 1000
@@ -112,7 +112,9 @@ class RunBatches:
         cap = spec.config.max_cost
         budget = None if cap is None else Budget(ledger, cap, lambda: str(run.task), holder=self._worker)
         runner = Runner.ready(self._workspace, spec, run.id, budget)
-        if run.capabilities is not None:
+        if run.capabilities is None:
+            keep_one_contract(self._workspace, run, runner.blank_summaries())
+        else:
             runner.adopt(run.capabilities)
             if [each.contract for each in runner.blank_summaries()] != [each.contract for each in run.summaries]:
                 raise RunStoppedError(

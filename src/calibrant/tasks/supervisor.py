@@ -15,6 +15,7 @@ from calibrant.tasks.control import unfinished_tasks
 
 _LOOK_SECONDS = 0.1
 _GRACE_SECONDS = 5
+_RESTART_SECONDS = 0.5
 
 
 class Supervisor:
@@ -62,3 +63,4 @@ class Supervisor:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_GRACE_SECONDS)
         workspace.store.workers.retire(name)
+        self._closing.wait(_RESTART_SECONDS)

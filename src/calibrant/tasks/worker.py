@@ -9,7 +9,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from importlib.metadata import version
 from typing import NoReturn
 
 from dbos import DBOS, DBOSPortableJSONSerializer
@@ -18,8 +17,11 @@ from calibrant.core.errors import StoreError
 from calibrant.core.notices import notices
 from calibrant.project.workspace import Workspace
 from calibrant.store.retry import retrying
+from calibrant.store.tasks import DEAD_AFTER_SECONDS
 from calibrant.tasks.workflows import BATCHES, Workflows
 
+_WORKFLOWS_VERSION = "1"
+"""DBOS leaves another version's tasks waiting for ever. A migration that changes their steps must delete them."""
 _TICK_SECONDS = 0.1
 _BEAT_SECONDS = 0.5
 _FORGET_TASKS_AFTER = timedelta(hours=1)
@@ -28,10 +30,15 @@ _KNOWN_DEAD = 1e9
 
 class Worker:
     def __init__(
-        self, workspace: Workspace, queues: Sequence[str], concurrency: int | None, dead_after: float, name: str = ""
+        self,
+        workspace: Workspace,
+        queues: Sequence[str],
+        concurrency: int | None,
+        dead_after: float | None,
+        name: str = "",
     ) -> None:
         self._id = name or secrets.token_hex(4)
-        self._workspace, self._queues, self._dead_after = workspace, queues, dead_after
+        self._workspace, self._queues, self._dead_after = workspace, queues, dead_after or DEAD_AFTER_SECONDS
         workspace.limits.most_in_flight = concurrency
         store = workspace.store
         self._workers, self._ledger, self._runs = store.workers, store.ledger, store.runs
@@ -79,7 +86,7 @@ class Worker:
         DBOS(
             config={
                 "name": "calibrant",
-                "application_version": version("calibrant"),
+                "application_version": _WORKFLOWS_VERSION,
                 "executor_id": self._id,
                 "system_database_url": database.engine.url.render_as_string(hide_password=False),
                 "serializer": DBOSPortableJSONSerializer(),

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from dbos import DBOS, SetEnqueueOptions, SetWorkflowID
@@ -18,6 +19,8 @@ TASKS, BATCHES, CALIBRATIONS = "tasks", "batches", "calibrations"
 _BATCHES_AT_ONCE = 4
 _MOST_DEATHS = 4
 _POLL_SECONDS = 0.1
+_FAILED = ["MAX_RECOVERY_ATTEMPTS_EXCEEDED", "ERROR"]
+_LOOK_AT = "Look at their memory and at any Python check."
 
 
 class Workflows:
@@ -46,7 +49,7 @@ class Workflows:
         async def batch(run_id: str, task: str, first: int, past: int) -> None:
             await self._paid_step(batches.score, run_id, task, first, past)
 
-        @DBOS.workflow(name="calibration")
+        @DBOS.workflow(name="calibration", max_recovery_attempts=_MOST_DEATHS - 1)
         async def calibration(task: str) -> None:
             while await self._paid_step(calibrate, workspace, task):
                 pass  # A worker left it unfinished.
@@ -83,6 +86,8 @@ class Workflows:
                     await DBOS.enqueue_workflow_async(queue, workflow, *arguments)
                 DBOS.wake_queue(TASKS)
         self._enqueued = {task for task, *_ in wanted}
+        if wanted:
+            await self._end_what_failed()
         for kind, name in due_work(self._workspace, time.time()):
             if kind != "events":
                 with SetEnqueueOptions(deduplication_id=f"{kind} {digest(name)}", duplication_policy="return-existing"):
@@ -91,6 +96,16 @@ class Workflows:
                 # Every worker takes its share of a backlog.
                 self._draining.add(lane)
                 await DBOS.start_workflow_async(self._monitor, kind, name, self._worker)
+
+    async def _end_what_failed(self) -> None:
+        """A record must not wait for a workflow that DBOS has given up."""
+        store, because = self._workspace.store, f"Its task failed, or its workers kept dying. {_LOOK_AT}"
+        for each in await DBOS.list_workflows_async(workflow_ids=[*self._enqueued], status=_FAILED, load_output=False):
+            for task in store.calibration_tasks.find(id=each.workflow_id):
+                store.calibration_tasks.save(replace(task, running=False, problem=[because]))
+            if each.name == "run" and each.input:
+                store.runs.stop(each.input["args"][0], because)
+                await self.batches.conclude(*each.input["args"])
 
     async def _work_on_monitor(self, kind: Kind, name: str, holder: str) -> None:
         while await perform(self._workspace, kind, name, self._clients, holder):
@@ -107,10 +122,10 @@ class Workflows:
             if not self.batches.going(run_id, task):
                 await DBOS.cancel_workflows_async([each.workflow_id for each in await batches("ENQUEUED", limit=None)])
             is_waiting = await batches("ENQUEUED", "PENDING")
-            for each in await batches("MAX_RECOVERY_ATTEMPTS_EXCEEDED", "ERROR"):
+            for each in await batches(*_FAILED):
                 *_, first, past = each.input["args"]
                 died = f"{_MOST_DEATHS} workers died while scoring rows {first + 1} to {past}: each ended unexpectedly."
-                runs.stop(run_id, f"{died} Look at their memory and at any Python check.")
+                runs.stop(run_id, f"{died} {_LOOK_AT}")
             if not is_waiting:
                 return
             await asyncio.sleep(2 * _POLL_SECONDS)
