@@ -75,20 +75,13 @@ def test(
             )
         trials = {metric.name: wait_for(try_known_rows(workspace, metric, judge)) for metric in loaded}
     if as_json:
-        say_json(
-            {
-                name: [{**each.result.as_dict(), "expect": each.expected} for each in rows]
-                for name, rows in trials.items()
-            }
-        )
+        say_json({name: [{**e.result.as_dict(), "expect": e.expected} for e in rows] for name, rows in trials.items()})
     else:
         for name, rows in trials.items():
             asserted = [each for each in rows if each.expected != "either"]
             agreed = sum(not each.disagrees and not each.unjudged for each in asserted)
-            say(
-                (name, "bold"),
-                (f": {agreed} of {len(asserted)} as expected", "green" if agreed == len(asserted) else "red"),
-            )
+            style = "green" if agreed == len(asserted) else "red"
+            say((name, "bold"), (f": {agreed} of {len(asserted)} as expected", style))
             for each in rows:
                 if each.disagrees or each.unjudged or each.expected == "either":
                     say(f"\n{each.case.id}: expected {each.expected}, got {each.result.status}")

@@ -40,12 +40,8 @@ def http_failure(status: int, headers: Mapping[str, str], body: str, message: st
     may_be_billed = status == 408 or status >= 500
     passing = status in (408, 409, 429) or status >= 500
     if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passing):
-        return TransientError(
-            "rate_limited" if status == 429 else "server_error",
-            message,
-            _wait(headers, body),
-            may_be_billed=may_be_billed,
-        )
+        code = "rate_limited" if status == 429 else "server_error"
+        return TransientError(code, message, _wait(headers, body), may_be_billed=may_be_billed)
     return RowError("request_refused", message, may_be_billed=may_be_billed)
 
 

@@ -35,12 +35,8 @@ def announce_changes(
     if standing.evidence and alerts and alerts[0].is_overdue(now):
         changes[digest([about, "overdue"], 32)] = ("overdue", alerts[0])
     payloads: dict[str, Mapping[str, Any]] = {
-        delivery_id: {
-            "type": f"recalibration.{kind}",
-            "text": f"{metric.name}: {due.sentence(now)}",
-            **due.as_dict(now),
-        }
-        for delivery_id, (kind, due) in changes.items()
+        key: {"type": f"recalibration.{kind}", "text": f"{metric.name}: {due.sentence(now)}", **due.as_dict(now)}
+        for key, (kind, due) in changes.items()
     }
     if told and not changes:
         text = f"{metric.name}: no recalibration is due any more."

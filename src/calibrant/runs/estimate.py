@@ -51,15 +51,11 @@ async def estimate(runner: Runner, cases: Iterable[Case]) -> list[Estimate]:
         for index, scorer in enumerate(runner.scorers):
             if runner.target:
                 # The outputs do not exist yet, so a check might decide any row.
-                stand_ins = dict.fromkeys(scorer.metric.judged_fields, "value") | {"actual_output": _STAND_IN_OUTPUT}
-                unknown = [
-                    Case(case.id, {**stand_ins, **case.fields, "actual_output": _STAND_IN_OUTPUT}) for case in page
-                ]
-                planned = [request for case in unknown for request in scorer.requests(case)]
+                values = dict.fromkeys(scorer.metric.judged_fields, "value")
+                judged = [Case(case.id, {**values, **case.fields, "actual_output": _STAND_IN_OUTPUT}) for case in page]
             else:
-                planned = [
-                    request for case in page if await scorer.reaches_judge(case) for request in scorer.requests(case)
-                ]
+                judged = [case for case in page if await scorer.reaches_judge(case)]
+            planned = [request for case in judged for request in scorer.requests(case)]
             unanswered = _unanswered(runner, planned)
             cached[index] += len(planned) - len(unanswered)
             for request in unanswered:

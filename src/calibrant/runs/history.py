@@ -157,12 +157,8 @@ def prune(workspace: Workspace, days: float) -> tuple[int, int]:
 
 
 def _blank(run: Run) -> list[MetricSummary]:
-    return [
-        MetricSummary(
-            each.name, each.threshold, each.judge, each.contract, each.version, each.preset, models=each.models
-        )
-        for each in run.summaries
-    ]
+    kept = ("name", "threshold", "judge", "contract", "version", "preset", "models")
+    return [MetricSummary(**{name: getattr(each, name) for name in kept}) for each in run.summaries]
 
 
 def _slices(workspace: Workspace, run: Run, column: str) -> dict[str, list[MetricSummary]]:

@@ -153,12 +153,8 @@ def _spec(
     planned, chosen = plan.judge if plan else None, config.judge
     judge = validate(JudgeSpec, dict(chosen), workspace.root) if isinstance(chosen, Mapping) else chosen
     bound_metrics = tuple(workspace.bind(*each, chosen=judge, planned=planned) for each in metrics)
-    return RunSpec(
-        name=name,
-        metrics=bound_metrics,
-        config=config,
-        gate=_gate(plan.gate if plan else Gate(), bound_metrics, config.min_pass_rate),
-    )
+    gate = _gate(plan.gate if plan else Gate(), bound_metrics, config.min_pass_rate)
+    return RunSpec(name=name, metrics=bound_metrics, config=config, gate=gate)
 
 
 def _with_data(

@@ -8,7 +8,9 @@ from fastapi import FastAPI
 
 from calibrant.monitoring.registry import MonitorRegistry
 from calibrant.project.workspace import Workspace
-from calibrant.server import accounts, api, assets, errors, monitors, routes, sign_in
+from calibrant.server import accounts, api, assets, errors, routes, sign_in
+from calibrant.server.monitors import api as monitors_api
+from calibrant.server.monitors import pages as monitor_pages
 from calibrant.server.security import LOOPBACK_HOSTS, SecurityMiddleware
 from calibrant.tasks.supervisor import Supervisor
 
@@ -25,7 +27,7 @@ def create_app(
     app.state.workspace, app.state.scores_runs = workspace, scores_runs
     app.add_api_route("/healthz", _health, include_in_schema=False)
     assets.install(app)
-    for module in (routes, api, monitors):
+    for module in (routes, api, monitors_api, monitor_pages):
         app.include_router(module.router)
     errors.install(app)
     app.state.sign_in = with_sign_in

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
-from sqlalchemy import and_, bindparam, delete, exists, func, insert, select, update
+from sqlalchemy import and_, bindparam, delete, exists, false, func, insert, select, update
 
 from calibrant.core.case import Case
 from calibrant.core.errors import UsageError, remedy
@@ -62,12 +62,8 @@ class Runs(Repository):
 
     def get(self, reference: str) -> Run:
         """A run by its id, the start of its id, or `latest`."""
-        if reference == "latest":
-            found = self.recent(1)
-        else:
-            found = (
-                self._select(runs.c.id.startswith(reference, autoescape=True), limit=2) if reference.isalnum() else []
-            )
+        starts = runs.c.id.startswith(reference) if reference.isalnum() else false()
+        found = self.recent(1) if reference == "latest" else self._select(starts, limit=2)
         if len(found) != 1:
             problem = "More than one run starts with" if found else "There is no run"
             raise UsageError(f"{problem} '{reference}'.", remedy("list_runs"))
@@ -246,13 +242,7 @@ class Runs(Repository):
             select(runs, has_baseline).where(runs.c.state != "loading", *conditions).order_by(runs.c.created_at.desc())
         )
         rows = self._db.read(query.limit(limit).offset(offset)).mappings().all()
-        return [
-            Run(
-                **{key: value for key, value in row.items() if key != "summaries"},
-                summaries=tuple(map(MetricSummary.from_stored, row["summaries"])),
-            )
-            for row in rows
-        ]
+        return [Run(**dict(row, summaries=tuple(map(MetricSummary.from_stored, row["summaries"])))) for row in rows]
 
     def _update(self, run_id: str, **values: Any) -> None:
         self._db.write(update(runs).where(runs.c.id == run_id), values | {"updated_at": time.time()})

@@ -73,13 +73,9 @@ class Workflows:
     async def enqueue_what_is_due(self) -> None:
         """Front ends only write to the store, so that a task and its record cannot part. Ids make this repeatable."""
         store = self._workspace.store
-        wanted: list[tuple[str, str, Any, tuple[str, ...]]] = [
-            *((task, TASKS, self._run, (run_id, task)) for run_id, task in store.runs.with_the_workers()),
-            *(
-                (each.id, CALIBRATIONS, self._calibration, (each.id,))
-                for each in store.calibration_tasks.find(running=True)
-            ),
-        ]
+        wanted: list[Any] = [(task, TASKS, self._run, (run, task)) for run, task in store.runs.with_the_workers()]
+        calibrations = store.calibration_tasks.find(running=True)
+        wanted += [(each.id, CALIBRATIONS, self._calibration, (each.id,)) for each in calibrations]
         for task, queue, workflow, arguments in wanted:
             if task not in self._enqueued:
                 with SetWorkflowID(task):

@@ -40,15 +40,10 @@ def plans(request: Request, workspace: CurrentWorkspace) -> Response:
 @router.get("/{key}/history")
 def plan_history(request: Request, workspace: CurrentWorkspace, key: str) -> Response:
     listed = _listed(workspace, key)
-    runs = history.recent_runs(workspace, _RECENT_RUNS, name=listed.key)
-    return render(
-        request,
-        "plan.html",
-        listed=listed,
-        trend=planning.trend(workspace, listed.key),
-        pass_rate=pass_rate,
-        runs=[(run, history.settled_report(workspace, run)) for run in runs],
-    )
+    recent = history.recent_runs(workspace, _RECENT_RUNS, name=listed.key)
+    runs = [(run, history.settled_report(workspace, run)) for run in recent]
+    trend = planning.trend(workspace, listed.key)
+    return render(request, "plan.html", listed=listed, trend=trend, pass_rate=pass_rate, runs=runs)
 
 
 @router.get("/{key}/run")
