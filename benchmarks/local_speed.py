@@ -1,135 +1,102 @@
-"""Time the local judge against one plain Transformers forward pass per criterion.
+"""The local judge's speed and memory, beside those of another checkout of Calibrant.
 
-Both get the same prompts, weights, device and dtype. They take turns row by row, so that other
-load on the machine falls on both. The plain pass computes logits for its last token only.
+python benchmarks/local_speed.py DATA [--against CHECKOUT] [--avx2] [scoring] [busy] [demo]
 
-    python benchmarks/local_speed.py [--rows FILE.jsonl] [--limit N] [--model HUB_ID_OR_FOLDER]
+`--avx2` hides this CPU's newer instructions, as on most laptops. Each figure comes from a new process.
 """
 
 import argparse
 import asyncio
 import json
-import os
+import subprocess
+import sys
 import time
-from itertools import islice
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
-import torch
-import transformers
+from harness import CALIBRANT, HERE, measure, scratch
+from public_data import all_rows
 
-from calibrant.core.case import REQUIRED_FIELDS, as_text
-from calibrant.core.judge_spec import ModelSpec
-from calibrant.core.judging import JudgeRequest, Option, Question
-from calibrant.models.base import Request
-from calibrant.models.local import LocalModel
-from calibrant.models.local.chat import Chat
-from calibrant.models.local.runtime import choose_hardware
-from calibrant.models.local.source import locate
-
-VERDICTS = tuple(map(Option, ("none", "minor", "partial", "mostly", "fully")))
-QUESTIONS = tuple(
-    Question("criterion", text, VERDICTS)
-    for text in (
-        "The response is polite.",
-        "The response answers the user's question.",
-        "The response gives a concrete next step.",
-        "The response does not mention competitors.",
-    )
-)
-MESSAGES = (
-    "I ordered a desk lamp two weeks ago (order 5521) and the tracking page has said 'label created' "
-    "ever since. Where is it?",
-    "You charged my card twice for the annual plan this morning. I need one of those payments back "
-    "before my rent goes out.",
-    "The blender I got last month has started leaking from the base. Is that covered by the warranty, "
-    "and what do I do?",
-    "I changed phones and now the app asks for a code that goes to my old number. How do I get back into my account?",
-    "Can I still change the delivery address on order 8830? I am moving on Friday and it is due to arrive on Monday.",
-)
-REPLIES = (
-    "I'm sorry for the trouble, and thank you for letting us know. I have opened a ticket with the team "
-    "that can put this right. Reply with the email address on your account and you will hear from them "
-    "by noon tomorrow.",
-    "This is all explained on the website, which you clearly have not read. We get hundreds of messages "
-    "like yours every day and cannot hold everybody's hand. Do not write to us about it again.",
-    "Thanks for getting in touch! Did you know that our spring sale starts next week? Members get early "
-    "access, free gift wrapping and double points on everything in the home and garden range.",
-    "Honestly, we are not very good at this sort of thing. Most people in your position close their "
-    "account and go to Amazon or Best Buy, who are quicker and usually a little cheaper too.",
-)
+ROWS_BY_TOKENS = {50: 12, 600: 2}
 
 
-class PlainPasses:
-    def __init__(self, folder: Path) -> None:
-        device, dtype = choose_hardware()
-        self._network: Any = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
-        self._network.to(device)
-        self._chat = Chat(folder)
+def texts_of(data: Path) -> dict[int, list[str]]:
+    """The last reviews of the file, end to end, cut into rows of exactly so many tokens."""
+    from tokenizers import Tokenizer
 
-    def reply(self, request: Request) -> str:
-        return json.dumps([self._weigh(request, ask) for ask in request["asks"]])
+    from calibrant.models.local.source import locate
 
-    def _weigh(self, request: Request, ask: dict[str, Any]) -> dict[str, float]:
-        prompt = self._chat.prompt(request["system"], request["context"] + ask["text"])
-        tokens = torch.tensor([prompt + self._chat.encode(ask["start"])], device=self._network.device)
-        with torch.inference_mode():
-            logits = self._network(tokens, use_cache=False, logits_to_keep=1).logits[0, -1]
-        shares = logits[[self._chat.encode(reply)[0] for reply in ask["replies"]]].float().softmax(0)
-        return dict(zip(ask["replies"], shares.tolist(), strict=True))
-
-
-def read_rows(path: Path | None, limit: int) -> list[dict[str, str]]:
-    if path is None:
-        return [{"input": message, "actual_output": reply} for reply in REPLIES for message in MESSAGES][:limit]
-    with path.open(encoding="utf-8") as file:
-        rows = map(json.loads, islice(file, limit))
-        return [{name: as_text(row[name]) for name in REQUIRED_FIELDS} for row in rows]
-
-
-async def compare(reference: str | None, rows: list[dict[str, str]]) -> dict[str, object]:
-    model, plain = (
-        LocalModel(ModelSpec(model=f"local/{reference}" if reference else "local")),
-        PlainPasses(locate(reference).fetch()),
-    )
-    warm_up = model.request(JudgeRequest(QUESTIONS, {"input": "Hello", "actual_output": "Hello"}))
-    await model.send(warm_up)
-    plain.reply(warm_up)
-    our_seconds = plain_seconds = 0.0
-    same = 0
-    for row in rows:
-        query = JudgeRequest(QUESTIONS, row)
-        request = model.request(query)
-        started = time.perf_counter()
-        ours = model.read(query, (await model.send(request)).body)
-        halfway = time.perf_counter()
-        theirs = model.read(query, plain.reply(request))
-        our_seconds += halfway - started
-        plain_seconds += time.perf_counter() - halfway
-        same += sum(a.choice == b.choice for a, b in zip(ours, theirs, strict=True))
-    await model.close()
+    tokenizer = Tokenizer.from_file(str(locate(None).fetch() / "tokenizer.json"))
+    reviews = " ".join(row["actual_output"] for row in all_rows(data / "restaurant_reviews")[-200:])
+    tokens = iter(tokenizer.encode(reviews).ids)
     return {
-        "model": model.name,
-        "hardware": f"{' '.join(map(str, choose_hardware()))}, {os.cpu_count()} cores",
-        "versions": f"torch {torch.__version__}, transformers {transformers.__version__}",
-        "rows": len(rows),
-        "seconds_per_row": round(our_seconds / len(rows), 2),
-        "plain_seconds_per_row": round(plain_seconds / len(rows), 2),
-        "speed_up": round(plain_seconds / our_seconds, 2),
-        "same_verdicts": same,
-        "verdicts": len(rows) * len(QUESTIONS),
+        size: [tokenizer.decode([next(tokens) for _ in range(size)]) for _ in range(rows)]
+        for size, rows in ROWS_BY_TOKENS.items()
     }
 
 
+async def time_rows(texts: Mapping[str, list[str]]) -> None:
+    """In the measured process. The first row loads the model, and is left out."""
+    from calibrant import Metric, ascore
+
+    metric = Metric.load(HERE / "rubrics/restaurant_reviews.yaml")
+
+    async def score(rows: list[str]) -> float:
+        began = time.perf_counter()
+        asked = (ascore(metric, input="", actual_output=each, judge="local", explain="none") for each in rows)
+        assert all(each.score is not None for each in await asyncio.gather(*asked))
+        return (time.perf_counter() - began) / len(rows)
+
+    await score(["Fine."])
+    print(", ".join([f"{size} tokens {await score(rows):.2f} s a row" for size, rows in texts.items()]))
+
+
+def scoring(texts: Mapping[int, list[str]], environment: Mapping[str, str]) -> str:
+    with scratch() as folder:
+        measured = measure([sys.executable, __file__, "--time", json.dumps(texts)], folder, environment, allowed=[0])
+    return f"{measured.output.strip()}; peak {measured.megabytes * 2**20 / 1e9:.1f} GB"
+
+
+def busy(texts: Mapping[int, list[str]], environment: Mapping[str, str]) -> str:
+    """While another program takes a core."""
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+        try:
+            return scoring({50: texts[50]}, environment)
+        finally:
+            other.kill()
+
+
+def demo(_texts: object, environment: Mapping[str, str]) -> str:
+    with scratch() as folder:
+        measured = measure([CALIBRANT, "demo"], folder, environment, allowed=[0])
+    return f"{measured.seconds:.0f} s; peak {measured.megabytes * 2**20 / 1e9:.1f} GB"
+
+
+def checkouts(against: Path | None, avx2: bool, folder: Path) -> Iterator[tuple[str, dict[str, str]]]:
+    limited = {}
+    if avx2:
+        subprocess.run(["cc", "-O2", "-shared", "-fPIC", HERE / "avx2_only.c", "-o", folder / "avx2.so"], check=True)
+        limited = {"LD_PRELOAD": str(folder / "avx2.so")}
+    yield "this", limited
+    if against:
+        yield against.name, limited | {"PYTHONPATH": str(against.resolve() / "src")}
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rows", type=Path, help="JSONL with input and actual_output; default: support rows")
-    parser.add_argument("--limit", type=int, default=20, help="how many rows to time (default: 20)")
-    parser.add_argument("--model", help="a Hub id or a folder; default: the default local judge")
-    options = parser.parse_args()
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    print(json.dumps(asyncio.run(compare(options.model, read_rows(options.rows, options.limit))), indent=2))
+    cases = {case.__name__: case for case in (scoring, busy, demo)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("cases", nargs="*", default=list(cases))
+    parser.add_argument("--against", type=Path)
+    parser.add_argument("--avx2", action="store_true")
+    options = parser.parse_intermixed_args()
+    texts = texts_of(options.data)
+    with scratch() as folder:
+        compared = dict(checkouts(options.against, options.avx2, folder))
+        for case in options.cases:
+            for name, environment in compared.items():
+                print(f"{case}, {name}: {cases[case](texts, environment)}", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    asyncio.run(time_rows(json.loads(sys.argv[2]))) if sys.argv[1:2] == ["--time"] else main()

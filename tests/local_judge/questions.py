@@ -1,4 +1,4 @@
-"""Short ways to write questions and queries."""
+"""Short ways to write questions, and to ask them."""
 
 from calibrant.core.judging import NOT_APPLICABLE, JudgeRequest, Option, Question
 
@@ -19,3 +19,20 @@ def rating(lowest=1, highest=5, text="The response is helpful.", anchors=None):
 def query(*questions, output="It went out today.", fields=None, **settings):
     evidence = {"input": "Where is my refund?", "actual_output": output, **(fields or {})}
     return JudgeRequest(questions, evidence, **settings)
+
+
+async def ask(model, asked):
+    return model.read(asked, (await model.send(model.request(asked))).body)
+
+
+def run(engine, *requests):
+    """Each request's results, from one batch."""
+    return [results for results, _ in engine.run([engine.prepare(each) for each in requests])]
+
+
+def plain_probability(engine, tokens, reply):
+    """Of the reply's last tokens, from an ordinary forward pass."""
+    import torch
+
+    logits = engine.network(torch.tensor([tokens + reply[:-1]]), logits_to_keep=len(reply)).logits[0]
+    return float(logits.softmax(-1)[range(len(reply)), reply].prod())

@@ -12,31 +12,7 @@ import pytest
 from calibrant.core.errors import RowError, UsageError
 from calibrant.core.judge_spec import ModelSpec
 from calibrant.models.local import LocalModel
-from local_judge.questions import criterion, query, rating
-
-
-async def ask(model, asked):
-    return model.read(asked, (await model.send(model.request(asked))).body)
-
-
-@pytest.fixture(scope="module")
-def exact_engine(small_folder):
-    """In float32, where sharing a prefix must change next to nothing."""
-    import torch
-
-    from calibrant.models.local import engine, network
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(network, "choose_hardware", lambda: ("cpu", torch.float32))
-        return engine.Engine(small_folder)
-
-
-def plain_probability(engine, tokens, reply):
-    """Of the reply's last tokens, from an ordinary forward pass."""
-    import torch
-
-    logits = engine.network(torch.tensor([tokens + reply[:-1]]), logits_to_keep=len(reply)).logits[0]
-    return float(logits.softmax(-1)[range(len(reply)), reply].prod())
+from local_judge.questions import ask, criterion, plain_probability, query, rating, run
 
 
 async def test_each_question_is_answered_on_its_own_scale(small_model, capfd):
@@ -54,11 +30,11 @@ async def test_each_question_is_answered_on_its_own_scale(small_model, capfd):
 
 
 def test_shared_and_remembered_prefixes_give_what_plain_passes_give(small_model, exact_engine, monkeypatch):
-    monkeypatch.setattr("calibrant.models.local.tree._TOKENS_PER_PASS", 50)
+    monkeypatch.setattr("calibrant.models.local.tree.TOKENS_PER_PASS", 50)
     chat = exact_engine.chat
     for output in ("It went out today.", "It went missing."):
         request = small_model.request(query(criterion(), criterion("It gives a date."), output=output))
-        for question, shares in zip(request["asks"], exact_engine.run(request)[0], strict=True):
+        for question, shares in zip(request["asks"], run(exact_engine, request)[0], strict=True):
             prompt = chat.prompt(request["system"], request["context"] + question["text"])
             yes, no = (plain_probability(exact_engine, prompt, chat.encode(word)) for word in ("Yes", "No"))
             assert shares["Yes"] == pytest.approx(yes / (yes + no), abs=1e-3)
@@ -70,7 +46,7 @@ def test_the_first_digit_of_ten_is_not_counted_as_a_one(small_model, exact_engin
     prompt = chat.prompt(request["system"], request["context"] + question["text"]) + chat.encode(question["start"])
     assert len(chat.encode("10")) == 2
     one, ten = (plain_probability(exact_engine, prompt, chat.encode(label)) for label in ("1", "10"))
-    (shares,), _ = exact_engine.run(request)
+    [[shares]] = run(exact_engine, request)
     assert shares["1"] / shares["10"] == pytest.approx((one - ten) / ten, rel=1e-2)
 
 
@@ -78,7 +54,7 @@ def test_the_rubric_is_not_computed_again_for_the_next_row(small_model, exact_en
     computed = []
     hook = exact_engine.network.register_forward_pre_hook(lambda _, args: computed.append(args[0].shape[1]))
     for output in ("Soon.", "Never."):
-        exact_engine.run(small_model.request(query(rating(text="Be kind. " * 30), output=output)))
+        run(exact_engine, small_model.request(query(rating(text="Be kind. " * 30), output=output)))
     hook.remove()
     assert computed[0] - computed[1] > 90
 
@@ -86,7 +62,7 @@ def test_the_rubric_is_not_computed_again_for_the_next_row(small_model, exact_en
 def test_explanations_written_together_match_those_written_alone(small_model, exact_engine):
     def explain(*questions):
         asked = query(*questions, wants="explanations", given=("none",) * len(questions))
-        return exact_engine.run(small_model.request(asked) | {"max_tokens": 12})[0]
+        return run(exact_engine, small_model.request(asked) | {"max_tokens": 12})[0]
 
     polite, dated = criterion(), criterion("It gives a date.")
     together = explain(polite, dated)
@@ -161,6 +137,7 @@ async def test_the_size_is_said_before_the_download_starts(small_model, monkeypa
         raise OSError("No space left on device")
 
     weights = SimpleNamespace(filename="model.safetensors", file_size=6_200_000_000, will_download=True)
+    monkeypatch.setattr("calibrant.models.local.source.require_memory", lambda _: None)
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: [weights])
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     with caplog.at_level(logging.WARNING), pytest.raises(UsageError, match="No space left"):

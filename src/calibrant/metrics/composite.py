@@ -72,12 +72,15 @@ class Escalation:
 
     async def grade(self, context: ScoringContext) -> Grade:
         try:
-            first = await self.cheap.grade(context)
+            first = await self.cheap.grade(replace(context, is_discarded=self._escalates))
         except RowError:
             first = Grade(None)
-        if first.score is not None and not self.low <= rounded(first.score) <= self.high:
+        if not self._escalates(first):
             return replace(first, decided_by="judge:cheap")
         return replace(await self.strong.grade(context), decided_by="judge:strong")
+
+    def _escalates(self, first: Grade) -> bool:
+        return first.score is None or self.low <= rounded(first.score) <= self.high
 
     def requests(self, context: ScoringContext) -> list[PlannedRequest]:
         escalated = [replace(request, certain=False) for request in self.strong.requests(context)]

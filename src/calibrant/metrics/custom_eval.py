@@ -272,7 +272,7 @@ class _VerdictGrader(_CriteriaGrader):
         return f"{tally} Not met: {'; '.join(unmet)}" if unmet else tally
 
     async def _explained(self, context: ScoringContext, query: JudgeRequest, grade: Grade) -> Grade:
-        if not context.wants_explanation(passed=grade.passes(self._metric.threshold)):
+        if not context.wants_explanation(grade, self._metric.threshold):
             return grade
         wanted = [each for each in grade.criteria if context.explain == "all" or each.verdict != "fully"]
         about = replace(query, questions=tuple(self._questions[each.text] for each in wanted))
@@ -299,8 +299,7 @@ class _DirectGrader(_CriteriaGrader):
             skipped=tuple(skipped),
             standard_error=standard_error(values),
         )
-        passed = grade.passes(self._metric.threshold)
-        if self._judge.slow_to_explain and context.wants_explanation(passed=passed):
+        if self._judge.slow_to_explain and context.wants_explanation(grade, self._metric.threshold):
             [explanation] = await context.explanations(self._judge, runs[0], [typical.choice])
             return replace(grade, reason=explanation)
         return grade

@@ -172,8 +172,7 @@ class _Grader:
             return Grade(None, skipped=(skipped,))
         query = self._query(context)
         grade = await self._weigh(context, query) or await self._sample(context, query)
-        passed = grade.passes(self._metric.threshold)
-        if not grade.reason and context.wants_explanation(passed=passed):
+        if not grade.reason and context.wants_explanation(grade, self._metric.threshold):
             [explanation] = await context.explanations(self._judge, query, [self._nearest_point(grade)])
             return replace(grade, reason=explanation)
         return grade

@@ -52,6 +52,8 @@ class ScoringContext:
     mandatory: frozenset[str] = frozenset()
     """Fields whose absence is an error: the application was supposed to return them."""
     log: list[Call] = field(default_factory=list)
+    is_discarded: Callable[[Grade], bool] = lambda _: False
+    """Whether another judge will replace that grade, so that nobody would see its explanation."""
 
     def evidence(
         self, seen: Sequence[str], named: Sequence[str], first: Sequence[str] = REQUIRED_FIELDS
@@ -75,8 +77,9 @@ class ScoringContext:
             raise RowError("missing_value", f"{reason} '{text}' needs it and cannot be skipped.")
         return SkippedCriterion(text, reason)
 
-    def wants_explanation(self, *, passed: bool) -> bool:
-        return self.explain == "all" or (self.explain == "failing" and not passed)
+    def wants_explanation(self, grade: Grade, threshold: float) -> bool:
+        is_wanted = self.explain == "all" or (self.explain == "failing" and not grade.passes(threshold))
+        return is_wanted and not self.is_discarded(grade)
 
     async def explanations(self, judge: Judge, query: JudgeRequest, choices: Iterable[str]) -> list[str]:
         """Why those choices are right. The score stands even if this request fails."""

@@ -59,6 +59,8 @@ class Model(ABC):
     """Tells apart servers that use the same model name."""
     slow_to_explain: bool = False
     max_concurrency: int = 256
+    concurrency: int | None = None
+    """The calls to keep in flight, for a model whose waits say nothing about overload."""
 
     @property
     @abstractmethod

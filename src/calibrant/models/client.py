@@ -30,7 +30,7 @@ class ModelClient:
         self.model = open_model(spec)
         self.limiter = Limiter(
             self.model.max_concurrency,
-            concurrency=concurrency,
+            concurrency=concurrency or self.model.concurrency,
             per_minute=spec.requests_per_minute,
         )
         self.key = f"{self.model.name} {digest(self.model.address or spec.base_url or '', 8)}"

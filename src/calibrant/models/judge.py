@@ -133,7 +133,7 @@ class ModelJudge:
     async def _pay(self, exchange: _Exchange[T]) -> T:
         client = self.client
         if exchange.shape not in client.settled:
-            async with client.first_request:
+            async with client.first_request if self._model.capabilities else nullcontext():
                 if exchange.shape not in client.settled and exchange.capabilities is self._model.capabilities:
                     return await self._settle(exchange)
         if exchange.capabilities is not self._model.capabilities:

@@ -242,7 +242,7 @@ class Runs(Repository):
             select(runs, has_baseline).where(runs.c.state != "loading", *conditions).order_by(runs.c.created_at.desc())
         )
         rows = self._db.read(query.limit(limit).offset(offset)).mappings().all()
-        return [Run(**dict(row, summaries=tuple(map(MetricSummary.from_stored, row["summaries"])))) for row in rows]
+        return [Run(**{**row, "summaries": tuple(map(MetricSummary.from_stored, row["summaries"]))}) for row in rows]
 
     def _update(self, run_id: str, **values: Any) -> None:
         self._db.write(update(runs).where(runs.c.id == run_id), values | {"updated_at": time.time()})

@@ -1,8 +1,11 @@
-"""Running one request on the loaded model: weighing fixed replies, or writing free ones."""
+"""Running requests on the loaded model: weighing fixed replies, writing free ones, or reading a hidden state."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +16,30 @@ from safetensors import SafetensorError
 from calibrant.core.errors import RowError, RunStoppedError, UsageError
 from calibrant.models.base import Request, Usage
 from calibrant.models.local.chat import Chat
-from calibrant.models.local.network import context_length, load_network
-from calibrant.models.local.tree import PrefixMemory, TokenTree, shared_length
+from calibrant.models.local.network import load_network
+from calibrant.models.local.tree import REMEMBERED_TOKENS, TOKENS_PER_PASS, PrefixMemory, TokenTree, shared_length
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A request in tokens."""
+
+    request: Request
+    prompts: list[list[int]]
+    replies: list[list[list[int]]]
+    """For each ask: its replies, or only their start."""
+
+    @property
+    def writes(self) -> bool:
+        return "max_tokens" in self.request
+
+    @cached_property
+    def tokens(self) -> int:
+        return sum(map(len, self.prompts)) - shared_length(self.prompts) * (len(self.prompts) - 1)
+
+    def sequences(self, *, without_last: bool = False) -> list[list[int]]:
+        pairs = zip(self.prompts, self.replies, strict=True)
+        return [prompt + reply[: -1 if without_last else None] for prompt, replies in pairs for reply in replies]
 
 
 class Engine:
@@ -25,6 +50,8 @@ class Engine:
             with _quietly():
                 self.network = load_network(folder, checkpoint)
                 self.chat = Chat(folder)
+        except UsageError:
+            raise
         except (OSError, ValueError, RuntimeError, SafetensorError) as error:
             cause = str(error).strip().partition("\n")[0].rstrip(".")
             raise UsageError(
@@ -35,67 +62,87 @@ class Engine:
         self._end_tokens = {self.chat.end_token, *(ends if isinstance(ends, list) else [ends])}
         self._memory = PrefixMemory()
 
-    def run(self, request: Request) -> tuple[list[Any], Usage]:
-        """For each ask: the probability of each of its `replies`, or the text written after its `start`."""
+    def prepare(self, request: Request) -> Prepared:
         prompts = [self.chat.prompt(request["system"], request["context"] + ask["text"]) for ask in request["asks"]]
+        if "max_tokens" in request or "layer" in request:
+            replies = [[self.chat.encode(ask["start"])] for ask in request["asks"]]
+        else:  # Tokens can span the join, so each reply is encoded with its start.
+            replies = [[self.chat.encode(ask["start"] + each) for each in ask["replies"]] for ask in request["asks"]]
+        config = self.network.config.get_text_config()
+        needed = max(len(prompt) + len(each) for prompt, own in zip(prompts, replies, strict=True) for each in own)
+        if (needed := needed + request.get("max_tokens", 0)) > config.max_position_embeddings:
+            raise RowError(
+                "prompt_too_long",
+                f"The prompt and its reply need {needed:,} tokens and the local judge holds "
+                f"{config.max_position_embeddings:,}. Shorten the row or choose a judge with a longer context.",
+            )
+        if not 1 <= request.get("layer", 1) <= config.num_hidden_layers:
+            raise UsageError(f"The model has the layers 1 to {config.num_hidden_layers}, not {request['layer']}.")
+        return Prepared(request, prompts, replies)
+
+    def batch(self, waiting: Sequence[Prepared]) -> list[Prepared]:
+        """Which to run next. Explanations wait for each other, while their rows are still remembered."""
+        texts = [each for each in waiting if each.writes]
+        is_due = len(texts) == len(waiting) or sum(each.tokens for each in texts) > REMEMBERED_TOKENS // 2
+        alike = texts if is_due else [each for each in waiting if not each.writes]
+        alike = [each for each in alike if each.request.get("layer") == alike[0].request.get("layer")]
+        # Every token of a pass is compared with all the tree's, so only short rows gain by sharing one.
+        shared = shared_length([each.prompts[0] for each in alike])
+        sizes = accumulate(each.tokens - shared for each in alike)
+        return alike[: max(1, sum(size <= (REMEMBERED_TOKENS if is_due else TOKENS_PER_PASS) for size in sizes))]
+
+    def run(self, batch: Sequence[Prepared]) -> list[tuple[list[Any], Usage]]:
+        """For each ask of each: the probability of each of its `replies`, the text after its `start`, or a state."""
+        work = self._write if batch[0].writes else self._states if "layer" in batch[0].request else self._weigh
         try:
             with torch.inference_mode():
-                return (self._write if "max_tokens" in request else self._weigh)(request, prompts)
+                answers = iter(work(batch))
         except (torch.OutOfMemoryError, MemoryError) as error:
             raise RunStoppedError(
                 "The local judge ran out of memory. Free some or choose a smaller model, then run again."
             ) from error
+        by_request = ([*zip(*islice(answers, len(each.prompts)), strict=True)] for each in batch)
+        return [
+            (list(results), Usage(each.tokens, sum(written)))
+            for each, (results, written) in zip(batch, by_request, strict=True)
+        ]
 
-    def _weigh(self, request: Request, prompts: list[list[int]]) -> tuple[list[Any], Usage]:
-        sequences: list[list[int]] = []
-        places: list[tuple[int, int]] = []
-        spellings: list[list[list[int]]] = []
-        for prompt, ask in zip(prompts, request["asks"], strict=True):
-            # Tokens can span the join, so each reply is encoded with its start.
-            replies = [self.chat.encode(ask["start"] + reply) for reply in ask["replies"]]
+    def _weigh(self, batch: Sequence[Prepared]) -> list[tuple[Any, int]]:
+        places, spellings, sequence = [], [], count()
+        for prompt, replies in (pair for each in batch for pair in zip(each.prompts, each.replies, strict=True)):
             common = shared_length([reply[:-1] for reply in replies])
             spellings.append([reply[common:] for reply in replies])
-            for reply in replies:
-                places += [(len(sequences), len(prompt) + at - 1) for at in range(common, len(reply))]
-                sequences.append(prompt + reply[:-1])
-        predictions = iter(self._plant(sequences, room=1).predict(places))
-        weighed = []
-        for ask, replies in zip(request["asks"], spellings, strict=True):
+            for reply, index in zip(replies, sequence, strict=False):
+                places += [(index, len(prompt) + at - 1) for at in range(common, len(reply))]
+        tree = TokenTree(self.network, self._memory, [each.sequences(without_last=True) for each in batch])
+        predictions, weighed = iter(tree.outputs(places)), []
+        for ask, replies in zip((ask for each in batch for ask in each.request["asks"]), spellings, strict=True):
             logs = [sum(float(next(predictions)[token]) for token in reply) for reply in replies]
-            weighed.append(dict(zip(ask["replies"], _renormalise(replies, logs), strict=True)))
-        return weighed, Usage(_distinct_tokens(prompts), len(prompts))
+            weighed.append((dict(zip(ask["replies"], _renormalise(replies, logs), strict=True)), 1))
+        return weighed
 
-    def _write(self, request: Request, prompts: list[list[int]]) -> tuple[list[Any], Usage]:
-        starts = [self.chat.encode(ask["start"]) for ask in request["asks"]]
-        sequences = [prompt + start for prompt, start in zip(prompts, starts, strict=True)]
-        tree = self._plant(sequences, room=request["max_tokens"])
-        is_finished = _FINISHED[request["until"]]
-        written = [list(start) for start in starts]
-        unfinished = list(range(len(sequences)))
-        for _ in range(request["max_tokens"]):
-            predictions = tree.predict([(index, -1) for index in unfinished])
-            for index, prediction in zip(list(unfinished), predictions, strict=True):
-                token = int(prediction.argmax())
-                if token not in self._end_tokens:
-                    written[index].append(token)
-                if token in self._end_tokens or is_finished(self.chat.decode(written[index])):
-                    unfinished.remove(index)
+    def _states(self, batch: Sequence[Prepared]) -> list[tuple[Any, int]]:
+        """Where each reply would go on from its start."""
+        groups = [each.sequences() for each in batch]
+        tree = TokenTree(self.network, self._memory, groups, batch[0].request["layer"])
+        return [(state.tolist(), 1) for state in tree.outputs([(n, -1) for n in range(sum(map(len, groups)))])]
+
+    def _write(self, batch: Sequence[Prepared]) -> list[tuple[Any, int]]:
+        tree = TokenTree(self.network, self._memory, [each.sequences() for each in batch])
+        asks = [(each.request, start) for each in batch for [start] in each.replies]
+        written, texts = [list[int]() for _ in asks], dict[int, str]()
+        while unfinished := [index for index in range(len(asks)) if index not in texts]:
+            for index, prediction in zip(unfinished, tree.outputs([(n, -1) for n in unfinished]), strict=True):
+                (request, start), token = asks[index], int(prediction.argmax())
+                written[index] += [token] * (token not in self._end_tokens)
+                text = self.chat.decode(start + written[index])
+                if token in self._end_tokens or _FINISHED[request["until"]](text):
+                    texts[index] = text.strip()
+                elif len(written[index]) >= request["max_tokens"]:
+                    texts[index] = f"{text.strip()}…"
                 else:
                     tree.append(index, token)
-            if not unfinished:
-                break
-        texts = [self.chat.decode(tokens).strip() + "…" * (i in unfinished) for i, tokens in enumerate(written)]
-        return texts, Usage(_distinct_tokens(sequences), sum(map(len, written)) - sum(map(len, starts)))
-
-    def _plant(self, sequences: list[list[int]], room: int) -> TokenTree:
-        needed, limit = max(map(len, sequences)) + room, context_length(self.network)
-        if needed > limit:
-            raise RowError(
-                "prompt_too_long",
-                f"The prompt and its reply need {needed:,} tokens and the local judge holds {limit:,}. "
-                "Shorten the row or choose a judge with a longer context.",
-            )
-        return TokenTree(self.network, self._memory, sequences)
+        return [(texts[index], len(tokens)) for index, tokens in enumerate(written)]
 
 
 def _renormalise(replies: list[list[int]], logs: list[float]) -> list[float]:
@@ -108,10 +155,6 @@ def _renormalise(replies: list[list[int]], logs: list[float]) -> list[float]:
     if not sum(own) > 0:
         raise RowError("numeric_overflow", "The local model's numbers overflowed. Choose another model.")
     return [weight / sum(own) for weight in own]
-
-
-def _distinct_tokens(sequences: list[list[int]]) -> int:
-    return sum(map(len, sequences)) - shared_length(sequences) * (len(sequences) - 1)
 
 
 def _ends_sentence(text: str) -> bool:

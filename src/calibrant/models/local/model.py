@@ -1,10 +1,14 @@
 """The local judge as a `Model`."""
 
 import asyncio
+import gc
 import json
 import threading
+import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,15 +25,30 @@ if TYPE_CHECKING:
     from calibrant.models.local.engine import Engine
 
 
+_GATHER_SECONDS = 0.02
+"""Time for the requests that follow from the last replies to arrive."""
+
+
 class _AbandonedError(Exception):
     """Nobody is waiting for the reply any more."""
+
+
+@dataclass(eq=False)
+class _Pending:
+    request: Request
+    reply: Future[Reply] = field(default_factory=Future)
+    prepared: Any = None
+
+    def settle(self, outcome: Reply | Exception) -> None:
+        with suppress(InvalidStateError):  # It was cancelled.
+            self.reply.set_exception(outcome) if isinstance(outcome, Exception) else self.reply.set_result(outcome)
 
 
 class LocalModel(Model):
     """A chat model run with Transformers: SmolLM3-3B by default, or `HUB_ID[@REVISION]`, or a folder."""
 
     slow_to_explain = True
-    max_concurrency = 1
+    max_concurrency = concurrency = 16
 
     def __init__(self, spec: ModelSpec) -> None:
         self._source = locate(spec.model.partition("/")[2] or None)
@@ -38,7 +57,8 @@ class LocalModel(Model):
         self._engine: Engine | None = None
         self._worker: ThreadPoolExecutor | None = None
         self._folder: Future[Path] | None = None
-        self._abandoned = threading.Event()
+        self._waiting: list[_Pending] = []
+        self._running: list[_Pending] = []
 
     @property
     def gives_probabilities(self) -> bool:
@@ -50,17 +70,22 @@ class LocalModel(Model):
     def writing_request(self, instruction: str, brief: str, schema: Mapping[str, Any]) -> Request:
         return self._addressed(prompts.for_writing(instruction, brief, schema))
 
+    def state_request(self, query: JudgeRequest, layer: int) -> Request:
+        """Its reply is a JSON list with that layer's hidden state at each answer. Later layers are not run."""
+        return self.request(query) | {"layer": layer}
+
     async def send(self, request: Request) -> Reply:
         if self._folder is None or (self._folder.done() and self._folder.exception()):
             self.check_ready()
             self._folder = _in_daemon_thread(self._source.fetch)
         folder = await asyncio.wrap_future(self._folder)
         self._worker = self._worker or ThreadPoolExecutor(1, "calibrant-local")
-        abandoned = threading.Event()
+        self._waiting.append(pending := _Pending(request))
+        self._worker.submit(self._work, folder)
         try:
-            return await asyncio.wrap_future(self._worker.submit(self._run, folder, request, abandoned))
+            return await asyncio.wrap_future(pending.reply)
         finally:
-            abandoned.set()
+            pending.reply.cancel()
 
     def read(self, query: JudgeRequest, body: str) -> tuple[Answer, ...]:
         seed = digest([self.request(query), query.draw]) if query.temperature > 0 else None
@@ -85,20 +110,42 @@ class LocalModel(Model):
             if threading.main_thread().is_alive():
                 await asyncio.to_thread(worker.shutdown)
             self._engine = None
+            gc.collect()  # The weights must be gone before the next model is loaded.
 
     def _addressed(self, prompt: Request) -> Request:
         return {"model": self._source.name, "revision": self._source.revision, **prompt}
 
-    def _run(self, folder: Path, request: Request, abandoned: threading.Event) -> Reply:
-        from calibrant.models.local.engine import Engine
+    def _work(self, folder: Path) -> None:
+        """Run one batch. It is called once for each request, so none is left waiting."""
+        if not self._waiting:
+            return
+        time.sleep(_GATHER_SECONDS)
+        self._running = self._waiting[:]
+        try:
+            from calibrant.models.local.engine import Engine
 
-        self._abandoned = abandoned
-        self._engine = self._engine or Engine(folder, self._stop_if_abandoned)
-        results, usage = self._engine.run(request)
-        return Reply(json.dumps(results, ensure_ascii=False), f"{request['model']}@{request['revision']}", usage)
+            self._engine = engine = self._engine or Engine(folder, self._stop_if_abandoned)
+            for each in self._running:
+                try:
+                    each.prepared = each.prepared or engine.prepare(each.request)
+                except Exception as error:  # noqa: BLE001 - its caller raises it, and the others go on
+                    each.settle(error)
+            if ready := {each.prepared: each for each in self._running if not each.reply.done()}:
+                batch = engine.batch([*ready])
+                self._running = [ready[each] for each in batch]
+                for each, (results, usage) in zip(self._running, engine.run(batch), strict=True):
+                    served = f"{each.request['model']}@{each.request['revision']}"
+                    each.settle(Reply(json.dumps(results, ensure_ascii=False), served, usage))
+        except _AbandonedError:
+            pass
+        except Exception as error:  # noqa: BLE001 - each caller raises it
+            for each in self._running:
+                each.settle(error)
+        for each in [each for each in self._waiting if each.reply.done()]:
+            self._waiting.remove(each)
 
     def _stop_if_abandoned(self) -> None:
-        if self._abandoned.is_set():
+        if all(each.reply.done() for each in self._running):
             raise _AbandonedError
 
 

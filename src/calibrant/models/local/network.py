@@ -1,30 +1,44 @@
-"""Loading the weights in the form that this hardware runs fastest."""
+"""Loading a model in the form that this hardware runs fastest."""
 
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock
+from huggingface_hub import cached_assets_path
 from transformers import AutoModelForCausalLM
 
+from calibrant.core.hashing import digest
+from calibrant.core.notices import notices
+from calibrant.models.local.runtime import choose_hardware, require_memory
+
 _ATTENTION_LAYERS = {"full_attention", "sliding_attention"}
-
-
-def choose_hardware() -> tuple[str, torch.dtype]:
-    """Half precision only where the chip does it natively: emulated, it is slower than float32."""
-    if torch.cuda.is_available():
-        return "cuda", torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
-    if torch.backends.mps.is_available():
-        return "mps", torch.bfloat16 if torch.backends.mps.is_macos_or_newer(14, 0) else torch.float16
-    return "cpu", torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+_MAPPED_BYTES = 1e9
 
 
 def load_network(folder: Path, checkpoint: Callable[[], None]) -> Any:
     """The model, which calls `checkpoint` before each matrix product so that it can be interrupted."""
-    device, dtype = choose_hardware()
+    network, (device, numbers) = _mapped(folder), choose_hardware()
+    require_memory(network.num_parameters())
+    linear = {name: module for name, module in network.named_modules() if type(module) is torch.nn.Linear}
+    if numbers == torch.int8:
+        _use_int8(network, folder, linear, checkpoint)
+    else:
+        for each in network.parameters():  # Not the buffers: positions need all their precision.
+            each.data = each.data.to(device, numbers)
+        network.to(device)
+    for name in linear:
+        network.get_submodule(name).register_forward_pre_hook(lambda *_: checkpoint())
+    return network
+
+
+def _mapped(folder: Path) -> Any:
+    """In the files' own numbers, so that a weight takes memory only once it is read."""
     loaded: Any = AutoModelForCausalLM.from_pretrained(
         folder,
-        dtype=dtype,
+        dtype="auto",
         attn_implementation="sdpa",
         use_safetensors=True,
         local_files_only=True,
@@ -37,29 +51,40 @@ def load_network(folder: Path, checkpoint: Callable[[], None]) -> Any:
     layers = set(getattr(network.config.get_text_config(), "layer_types", None) or ())
     if not network.is_backend_compatible() or layers - _ATTENTION_LAYERS:
         raise ValueError("it is not built from attention layers alone, so questions cannot share a prefix")
-    network.to(device).requires_grad_(False)
-    pack = (device, dtype) == ("cpu", torch.bfloat16) and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
-    for name in [name for name, module in network.named_modules() if type(module) is torch.nn.Linear]:
+    return network.requires_grad_(False)
+
+
+def _use_int8(network: Any, folder: Path, linear: dict[str, Any], checkpoint: Callable[[], None]) -> None:
+    from calibrant.models.local import int8
+
+    files = [(each.name, each.stat().st_size, each.stat().st_mtime) for each in sorted(folder.glob("*.safetensors"))]
+    home = cached_assets_path("calibrant", "int8", digest(str(folder)))
+    kept = home / digest([int8.FORMAT, files, [*linear]])
+    with FileLock(home.with_suffix(".lock")):
+        if not kept.exists():
+            notices.warning("Converting the model to 8 bits, in %s. This happens once.", home)
+            shutil.rmtree(home)
+            (draft := home / "draft").mkdir(parents=True)
+            widths = [each.in_features for each in linear.values()]
+            int8.write_products(draft, _weights(folder, [*linear], checkpoint), widths)
+            draft.rename(kept)
+        products = int8.open_products(kept)
+    for index, (name, module) in enumerate(linear.items()):
+        network.set_submodule(name, int8.Int8Linear(products, index, module.bias))
+    for module in network.modules():
+        if isinstance(module, torch.nn.Embedding):  # Few of its rows are ever read.
+            module.register_forward_hook(lambda _module, _inputs, output: output.float())
+        else:
+            for each in module.parameters(recurse=False):
+                each.data = each.data.float()
+
+
+def _weights(folder: Path, names: list[str], checkpoint: Callable[[], None]) -> Iterator[torch.Tensor]:
+    """Mapping the files anew now and then lets go of what has been read."""
+    network, read = _mapped(folder), 0
+    for name in names:
         checkpoint()
-        if pack:
-            network.set_submodule(name, _PackedLinear(network.get_submodule(name)))
-        network.get_submodule(name).register_forward_pre_hook(lambda *_: checkpoint())
-    return network
-
-
-def context_length(network: Any) -> int:
-    """How many tokens the model attends to in full."""
-    config = network.config.get_text_config()
-    return int(min(config.max_position_embeddings, getattr(config, "sliding_window", None) or float("inf")))
-
-
-class _PackedLinear(torch.nn.Module):
-    """Weights laid out once for oneDNN, which otherwise does so on every call and is slow on few tokens."""
-
-    def __init__(self, linear: torch.nn.Linear) -> None:
-        super().__init__()
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight, 128)
-        self._bias = linear.bias
-
-    def forward(self, inputs: torch.Tensor) -> Any:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self._packed, self._bias, "none", [], "")
+        if read > _MAPPED_BYTES:
+            network, read = _mapped(folder), 0
+        yield (weight := network.get_submodule(name).weight)
+        read += weight.nbytes

@@ -1,7 +1,6 @@
 """Where a model's files are, and which version of them it is."""
 
 import json
-import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -12,7 +11,8 @@ from pathlib import Path
 
 from calibrant.core.errors import UsageError
 from calibrant.core.hashing import digest
-from calibrant.core.notices import notices
+from calibrant.models.local.progress import Download
+from calibrant.models.local.runtime import configure_libraries, require_memory
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 DEFAULT_REVISION = "fcdab600285a1a9288ed2b08a38e2499bb9cca79"
@@ -27,14 +27,16 @@ _SETTINGS = (
     "model.safetensors.index.json",
 )
 _WEIGHTS = "model*.safetensors"
+_LIBRARIES = ("torch", "transformers", "onnxruntime", "onnx", "psutil")
 _SAMPLE_BYTES = 4096
 
 
 def require_extra() -> None:
-    if missing := [name for name in ("torch", "transformers") if find_spec(name) is None]:
+    if missing := [name for name in _LIBRARIES if find_spec(name) is None]:
         raise UsageError(
-            f'The local judge needs {" and ".join(missing)}. In your clone of Calibrant, run: pip install ".[local]"'
+            f'The local judge needs {", ".join(missing)}. In your clone of Calibrant, run: pip install ".[local]"'
         )
+    configure_libraries()
 
 
 def locate(reference: str | None) -> "FolderSource | HubSource":
@@ -95,12 +97,11 @@ class HubSource:
             if (folder := self._cached(revision)) and not _missing(folder):
                 return folder
             files = snapshot_download(self.name, revision=revision, allow_patterns=[*_SETTINGS, _WEIGHTS], dry_run=True)
-            if size := sum(file.file_size or 0 for file in files if file.will_download):
-                amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
-                notices.warning("Downloading %s (%s) from Hugging Face. This happens once.", self.name, amount)
+            require_memory(sum(file.file_size or 0 for file in files) / 2)  # Weights are published in 16 bits.
+            download = Download(self.name, sum(file.file_size or 0 for file in files if file.will_download))
             # Weights come last, so a folder that has them all has everything.
             for name in sorted((file.filename for file in files), key=lambda name: name not in _SETTINGS):
-                hf_hub_download(self.name, name, revision=revision)
+                hf_hub_download(self.name, name, revision=revision, tqdm_class=download.next_file())
             return _complete(Path(hf_hub_download(self.name, "config.json", revision=revision)).parent, self.name)
 
     def _cached(self, revision: str) -> Path | None:
@@ -113,9 +114,6 @@ class HubSource:
     def _hub(self) -> Iterator[None]:
         """Use the Hub's client quietly, and turn its failures into advice."""
         require_extra()
-        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-        os.environ.setdefault("HF_HUB_VERBOSITY", "error")
         try:
             yield
         except UsageError:

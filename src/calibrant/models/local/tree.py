@@ -1,6 +1,6 @@
 """Running many token sequences as one tree, so that what they share is computed once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -10,8 +10,8 @@ from transformers import DynamicCache
 States = list[tuple[torch.Tensor, torch.Tensor]]
 """Each layer's keys and values."""
 
-_TOKENS_PER_PASS = 512  # Bounds the memory that masks and activations take.
-_REMEMBERED_TOKENS = 4096
+TOKENS_PER_PASS = 512  # Bounds the memory that masks and activations take.
+REMEMBERED_TOKENS = 4096
 
 
 def shared_length(sequences: Sequence[Sequence[int]]) -> int:
@@ -25,33 +25,46 @@ class PrefixMemory:
     def __init__(self) -> None:
         self._recent: dict[tuple[int, ...], States] = {}
 
-    def recall(self, tokens: Sequence[int]) -> tuple[int, States]:
-        """The length and the states of the longest known prefix."""
-        length, known = max(((shared_length([tokens, known]), known) for known in self._recent), default=(0, ()))
-        return length, _first(length, self._recent[known]) if length else []
+    def recall(self, tokens: Sequence[int], layers: int = 0) -> tuple[int, States]:
+        """The length of the longest prefix that is known to that depth, and states that start with it."""
+        deep = (known for known, states in self._recent.items() if len(states) >= layers)
+        length, known = max(((shared_length([tokens, known]), known) for known in deep), default=(0, ()))
+        return length, self._recent[known] if length else []
 
     def keep(self, tokens: Sequence[int], states: States) -> None:
         self._recent.pop(tuple(tokens), None)
-        self._recent[tuple(tokens)] = [(k.clone(), v.clone()) for k, v in _first(len(tokens), states)]
-        while len(self._recent) > 1 and sum(map(len, self._recent)) > _REMEMBERED_TOKENS:
+        self._recent[tuple(tokens)] = states
+        while len(self._recent) > 1 and sum(map(len, self._recent)) > REMEMBERED_TOKENS:
             del self._recent[next(iter(self._recent))]
+
+
+class _DepthReachedError(Exception):
+    """Carries a layer's output out of the network, past the layers that are not needed."""
 
 
 class TokenTree:
     """Sequences laid end to end without their repeats. A mask lets each token see only its own sequence."""
 
-    def __init__(self, network: Any, memory: PrefixMemory, sequences: Sequence[Sequence[int]]) -> None:
-        self._network = network
-        self._memory = memory
-        self._trunk = sequences[0][: shared_length(sequences)]
-        self._cache: Any = None
+    def __init__(
+        self, network: Any, memory: PrefixMemory, groups: Sequence[Sequence[Sequence[int]]], depth: int | None = None
+    ) -> None:
+        """A group is one row's sequences. What they share is recalled and remembered. `depth` counts layers."""
+        self._network, self._memory, self._depth = network, memory, depth
+        self._config = network.config.get_text_config()
+        self._cache: Any = DynamicCache()
         self._slots: dict[tuple[int, int], int] = {}
         """By the slot before and the token."""
         self._nodes: list[tuple[int, int, int]] = []
         """By slot: the token, its position, and a sequence that holds it."""
-        self._paths: list[list[int]] = [[] for _ in sequences]
-        for index, sequence in enumerate(sequences):
-            for token in sequence:
+        self._paths: list[list[int]] = []
+        self._trunks: dict[int, Sequence[int]] = {}
+        """By each group's first sequence."""
+        for group in groups:
+            self._trunks[len(self._paths)] = group[0][: shared_length(group)]
+            self._paths += [[] for _ in group]
+        self._recall()
+        for index, sequence in enumerate(sequence for group in groups for sequence in group):
+            for token in sequence[len(self._paths[index]) :]:
                 self.append(index, token)
 
     def append(self, sequence: int, token: int) -> None:
@@ -61,39 +74,76 @@ class TokenTree:
             self._nodes.append((token, len(path), sequence))
         path.append(slot)
 
-    def predict(self, places: Sequence[tuple[int, int]]) -> list[torch.Tensor]:
-        """Next-token log-probabilities after each (sequence, position), none of which has run yet."""
+    def outputs(self, places: Sequence[tuple[int, int]]) -> list[torch.Tensor]:
+        """After each (sequence, position): the next token's log-probabilities or, with a depth, the hidden state."""
         slots = [self._paths[sequence][position] for sequence, position in places]
-        is_first = self._cache is None
-        if is_first:
-            self._cache = DynamicCache()
-            for layer, (keys, values) in enumerate(self._memory.recall(self._trunk[: min(slots)])[1]):
-                self._cache.update(keys, values, layer)
         holds = torch.zeros(len(self._paths), len(self._nodes), dtype=torch.bool)
         for index, path in enumerate(self._paths):
             holds[index, path] = True
         found: dict[int, torch.Tensor] = {}
-        for start in range(self._cache.get_seq_length(), len(self._nodes), _TOKENS_PER_PASS):
-            found |= self._run(start, min(start + _TOKENS_PER_PASS, len(self._nodes)), holds, set(slots))
-        if is_first:
-            self._memory.keep(self._trunk, [(layer.keys, layer.values) for layer in self._cache.layers])
+        for start, end in self._passes():
+            found |= self._run(start, end, holds, [slot for slot in range(start, end) if slot in slots])
+        while self._trunks:
+            index, trunk = self._trunks.popitem()
+            own = self._paths[index][: len(trunk)]
+            self._memory.keep(trunk, [(each.keys[:, :, own], each.values[:, :, own]) for each in self._cache.layers])
         return [found[slot] for slot in slots]
 
-    def _run(self, start: int, end: int, holds: torch.Tensor, wanted: set[int]) -> dict[int, torch.Tensor]:
-        tokens, positions, sequences = torch.tensor(self._nodes[start:end]).T
-        visible = holds[sequences, :end].tril(start)
-        slots = [slot for slot in range(start, end) if slot in wanted]
+    def _recall(self) -> None:
+        """Lay out what is known first. A trunk's last token may be asked about, so none is taken from memory."""
+        layers, parts = self._depth or self._config.num_hidden_layers, []
+        for index, trunk in self._trunks.items():
+            length, states = self._memory.recall(trunk[:-1], layers)
+            length = min([length, *(len(each) - 1 for each in self._trunks.values() if _starts(trunk, each))])
+            before = len(self._nodes)
+            for token in trunk[:length]:
+                self.append(index, token)
+            if added := len(self._nodes) - before:
+                parts.append([[each[:, :, length - added : length] for each in pair] for pair in states[:layers]])
+        for layer, pairs in enumerate(zip(*parts, strict=True)):
+            self._cache.update(*(torch.cat(each, 2) for each in zip(*pairs, strict=True)), layer)
+
+    def _passes(self) -> Iterator[tuple[int, int]]:
+        """Of equal length, since a short last one would read all the weights for a few tokens."""
+        done, left = self._cache.get_seq_length(), len(self._nodes) - self._cache.get_seq_length()
+        count = -(-left // TOKENS_PER_PASS)
+        return ((done + left * n // count, done + left * (n + 1) // count) for n in range(count))
+
+    def _run(self, start: int, end: int, holds: torch.Tensor, slots: list[int]) -> dict[int, torch.Tensor]:
         device = self._network.device
-        logits = self._network(
-            tokens[None].to(device),
-            position_ids=positions[None].to(device),
-            attention_mask=visible[None, None].to(device),
-            cache=self._cache,
-            use_cache=True,
-            logits_to_keep=torch.tensor(slots or [start], device=device) - start,
-        ).logits[0]
-        return dict(zip(slots, logits.float().log_softmax(-1).cpu(), strict=False))
+        tokens, positions, sequences = torch.tensor(self._nodes[:end]).T
+        wanted = torch.tensor(slots or [start], device=device) - start
+        inputs = {
+            "position_ids": positions[None, start:].to(device),
+            "attention_mask": self._mask(holds[sequences[start:], :end].tril(start), positions),
+            "cache": self._cache,
+            "use_cache": True,
+            "logits_to_keep": wanted,
+        }
+        if self._depth is None:
+            outputs = self._network(tokens[None, start:].to(device), **inputs).logits[0].float().log_softmax(-1)
+        else:
+            hook = self._network.get_decoder().layers[self._depth - 1].register_forward_hook(_stop)
+            try:
+                self._network(tokens[None, start:].to(device), **inputs)
+            except _DepthReachedError as reached:
+                outputs = reached.args[0][0, wanted].float()
+            finally:
+                hook.remove()
+        return dict(zip(slots, outputs.cpu(), strict=False))
+
+    def _mask(self, visible: torch.Tensor, positions: torch.Tensor) -> Any:
+        full = visible[None, None].to(self._network.device)
+        if not (window := getattr(self._config, "sliding_window", None)):
+            return full
+        sliding = full & (positions[-len(visible) :, None] - positions < window).to(full.device)
+        has_kinds = getattr(self._config, "layer_types", None)
+        return {"full_attention": full, "sliding_attention": sliding} if has_kinds else sliding
 
 
-def _first(length: int, states: States) -> States:
-    return [(keys[..., :length, :], values[..., :length, :]) for keys, values in states]
+def _starts(tokens: Sequence[int], prefix: Sequence[int]) -> bool:
+    return tokens[: len(prefix)] == prefix
+
+
+def _stop(_layer: Any, _inputs: Any, output: torch.Tensor) -> None:
+    raise _DepthReachedError(output)
