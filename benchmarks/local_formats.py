@@ -16,7 +16,7 @@ from harness import CALIBRANT, HERE, measure, scratch
 from local_speed import checkouts
 from public_data import human_labels, reporting_rows, write_jsonl
 
-SETS = {"restaurant_reviews": 100, "nq_answers": 200}
+SETS = {"nq_answers": 160, "restaurant_reviews": 100}
 
 
 def results(data: Path, name: str, environment: dict[str, str]) -> list[dict]:
@@ -46,6 +46,7 @@ def compared(data: Path, name: str, both: list[list[dict]]) -> str:
         f"{name}, {len(truth)} rows: kappa {ours:.3f} against {theirs:.3f} (difference {low:+.3f} to {high:+.3f}); "
         f"of {judged.sum()} judged rows, {same.sum()} have equal verdicts and "
         f"{(labels[0] == labels[1])[judged].sum()} equal labels; "
+        f"kappa on those is {kappas(judged)[0]:.3f} against {kappas(judged)[1]:.3f}; "
         f"scores move {moved.mean():.3f}, at most {moved.max():.3f}"
     )
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from harness import CALIBRANT, HERE, measure, scratch
 from public_data import all_rows
 
-ROWS_BY_TOKENS = {50: 12, 600: 2}
+ROWS_BY_TOKENS = {50: 12, 600: 3}
 
 
 def texts_of(data: Path) -> dict[int, list[str]]:
@@ -73,6 +73,8 @@ def demo(_texts: object, environment: Mapping[str, str]) -> str:
 
 
 def checkouts(against: Path | None, avx2: bool, folder: Path) -> Iterator[tuple[str, dict[str, str]]]:
+    if against and not (against / "src/calibrant").is_dir():
+        raise SystemExit(f"{against} is not a checkout of Calibrant.")
     limited = {}
     if avx2:
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", HERE / "avx2_only.c", "-o", folder / "avx2.so"], check=True)

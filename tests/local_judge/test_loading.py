@@ -1,5 +1,7 @@
 """The 8-bit form, the memory that it needs, and the download."""
 
+import asyncio
+import json
 import logging
 import os
 import shutil
@@ -9,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from calibrant.core.errors import UsageError
+from calibrant.core.errors import RowError, UsageError
 from calibrant.core.judge_spec import ModelSpec
 from calibrant.models.local import LocalModel
 from calibrant.models.local.source import locate
@@ -30,6 +32,8 @@ def test_products_in_8_bits_are_close_even_with_huge_activations(small_model, tm
     for index, layer in enumerate(layers):
         exact, close = layer(tokens), int8.Int8Linear(products, index, layer.bias)(tokens)
         assert ((exact - close).norm(dim=-1) / exact.norm(dim=-1)).max() < 0.04
+    tokens[0, 3, -1] = torch.nan
+    assert int8.Int8Linear(products, 0, None)(tokens).isnan().all(-1).tolist() == [[False, False, False, True]]
 
 
 async def test_a_real_model_answers_in_8_bits_much_as_in_float32(small_model, exact_engine):
@@ -38,18 +42,6 @@ async def test_a_real_model_answers_in_8_bits_much_as_in_float32(small_model, ex
     rated, decided = await ask(small_model, asked)
     assert rated.probabilities == pytest.approx(exact[0], abs=0.1)
     assert decided.probabilities["fully"] == pytest.approx(exact[1]["Yes"], abs=0.1)
-
-
-async def test_a_model_is_converted_once_and_again_when_its_weights_change(small_folder, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", tmp_path / "assets")
-    folder, conversions = shutil.copytree(small_folder, tmp_path / "model"), []
-    for changed_at in (1, 1, 2):
-        os.utime(folder / "model.safetensors", (changed_at, changed_at))
-        model = LocalModel(ModelSpec(model=f"local/{folder}"))
-        await ask(model, query(rating()))
-        await model.close()
-        conversions.append(caplog.text.count("Converting"))
-    assert (conversions, len([*tmp_path.rglob("weights.bin")])) == ([1, 1, 2], 1)
 
 
 async def test_a_model_that_does_not_fit_is_refused_before_it_is_loaded_or_fetched(small_folder, monkeypatch):
@@ -83,3 +75,50 @@ score(GEval(criteria="Warm."), input="Hi", actual_output="Hello", judge={small_m
     clean = {name: value for name, value in os.environ.items() if not name.startswith("ORT_")}
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, env=clean, cwd=tmp_path)
     assert done.stdout == "1\n", done.stderr
+
+
+@pytest.fixture
+async def copied(small_folder, tmp_path, monkeypatch):
+    """A model in a folder, with a cache of its own."""
+    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", tmp_path / "assets")
+    model = LocalModel(ModelSpec(model=f"local/{shutil.copytree(small_folder, tmp_path / 'model')}"))
+    yield model
+    await model.close()
+
+
+async def test_a_model_is_converted_again_only_if_its_weights_or_the_copy_changed(copied, tmp_path, caplog):
+    changes = [
+        lambda: None,
+        lambda: None,
+        lambda: os.utime(tmp_path / "model/model.safetensors", (1, 1)),
+        lambda: os.truncate(next(tmp_path.rglob("weights.bin")), 1000),
+    ]
+    conversions = []
+    for change in changes:
+        change()
+        await ask(copied, query(rating()))
+        await copied.close()
+        conversions.append(caplog.text.count("Converting"))
+    assert (conversions, len([*tmp_path.rglob("weights.bin")])) == ([1, 1, 2, 3], 1)
+
+
+async def test_a_number_that_is_none_fails_its_row_and_no_other(copied, small_folder, tmp_path):
+    from safetensors.torch import load_file, save_file
+    from tokenizers import Tokenizer
+
+    weights = load_file(small_folder / "model.safetensors")
+    weights["lm_head.weight"] = weights["model.embed_tokens.weight"].clone()
+    [token] = Tokenizer.from_file(str(small_folder / "tokenizer.json")).encode(" poison").ids
+    weights["model.embed_tokens.weight"][token, 300] = torch.nan
+    save_file(weights, tmp_path / "model/model.safetensors")
+    config = tmp_path / "model/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"tie_word_embeddings": False}))
+    asked = (ask(copied, query(rating(), output=each)) for each in ("Fine.", "A poison.", "Good."))
+    answers = [*await asyncio.gather(*asked, return_exceptions=True), await ask(copied, query(rating()))]
+    assert [type(each) for each in answers] == [tuple, RowError, tuple, tuple]
+
+
+async def test_a_row_that_does_not_fit_in_memory_is_an_error(small_model, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=3e8))
+    with pytest.raises(RowError, match=r"need 0\.6 GB of memory"):
+        await ask(small_model, query(rating(), output="word " * 6000))

@@ -17,6 +17,7 @@ from calibrant.core.errors import RowError, RunStoppedError, UsageError
 from calibrant.models.base import Request, Usage
 from calibrant.models.local.chat import Chat
 from calibrant.models.local.network import load_network
+from calibrant.models.local.runtime import free_memory
 from calibrant.models.local.tree import REMEMBERED_TOKENS, TOKENS_PER_PASS, PrefixMemory, TokenTree, shared_length
 
 
@@ -78,7 +79,22 @@ class Engine:
             )
         if not 1 <= request.get("layer", 1) <= config.num_hidden_layers:
             raise UsageError(f"The model has the layers 1 to {config.num_hidden_layers}, not {request['layer']}.")
-        return Prepared(request, prompts, replies)
+        prepared = Prepared(request, prompts, replies)
+        if prepared.tokens > REMEMBERED_TOKENS:
+            self._require_room(prepared.tokens, config)
+        return prepared
+
+    def _require_room(self, tokens: int, config: Any) -> None:
+        """Each token's keys and values are held twice: in the tree, and for the row's explanation."""
+        width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        heads, device = getattr(config, "num_key_value_heads", config.num_attention_heads), self.network.device.type
+        needed = tokens * 4 * config.num_hidden_layers * heads * width * (4 if device == "cpu" else 2)
+        if needed > (free := free_memory(device)):
+            raise RowError(
+                "prompt_too_long",
+                f"The prompt's {tokens:,} tokens need {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is "
+                "free. Shorten the row or use a hosted judge.",
+            )
 
     def batch(self, waiting: Sequence[Prepared]) -> list[Prepared]:
         """Which to run next. Explanations wait for each other, while their rows are still remembered."""

@@ -87,6 +87,8 @@ def _store(file: BinaryIO, index: int, weight: torch.Tensor, rotation: torch.Ten
         turned = (rows.float().reshape(-1, len(rotation)) @ rotation).view(rows.shape)
         scales.append(turned.abs().amax(1).clamp(min=1e-20) / _LARGEST_WEIGHT)
         integers.append(turned.div_(scales[-1][:, None]).round_().to(torch.int8))
+    if not torch.cat(scales).isfinite().all():
+        raise ValueError("some of its weights are not numbers")
     matrix = TensorProto(name=f"weights{index}", data_type=TensorProto.INT8, dims=weight.T.shape)
     matrix.data_location = TensorProto.EXTERNAL
     offset = file.seek(-(-file.tell() // _ALIGNMENT) * _ALIGNMENT)
@@ -136,5 +138,6 @@ class Int8Linear(torch.nn.Module):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         tokens = inputs.reshape(-1, inputs.shape[-1]).numpy()
         [product] = self._graph.run([f"output{self._index}"], {"input": tokens, "index": self._index})
+        product[~np.isfinite(tokens.sum(1))] = np.nan  # Rounding to integers would hide it.
         outputs = torch.from_numpy(product).view(*inputs.shape[:-1], -1)
         return outputs if self._bias is None else outputs + self._bias

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from calibrant.core.errors import UnreadableReplyError
+from calibrant.core.errors import RowError, UnreadableReplyError
 from calibrant.core.hashing import digest
 from calibrant.core.judge_spec import ModelSpec
 from calibrant.core.judging import Answer, JudgeRequest
@@ -131,11 +131,7 @@ class LocalModel(Model):
                 except Exception as error:  # noqa: BLE001 - its caller raises it, and the others go on
                     each.settle(error)
             if ready := {each.prepared: each for each in self._running if not each.reply.done()}:
-                batch = engine.batch([*ready])
-                self._running = [ready[each] for each in batch]
-                for each, (results, usage) in zip(self._running, engine.run(batch), strict=True):
-                    served = f"{each.request['model']}@{each.request['revision']}"
-                    each.settle(Reply(json.dumps(results, ensure_ascii=False), served, usage))
+                self._run(engine, [ready[each] for each in engine.batch([*ready])])
         except _AbandonedError:
             pass
         except Exception as error:  # noqa: BLE001 - each caller raises it
@@ -143,6 +139,18 @@ class LocalModel(Model):
                 each.settle(error)
         for each in [each for each in self._waiting if each.reply.done()]:
             self._waiting.remove(each)
+
+    def _run(self, engine: "Engine", batch: list[_Pending]) -> None:
+        self._running = batch
+        try:
+            outcomes = engine.run([each.prepared for each in batch])
+        except RowError as error:
+            for each in batch:  # Alone, only the row that caused it fails.
+                self._run(engine, [each]) if len(batch) > 1 else each.settle(error)
+            return
+        for each, (results, usage) in zip(batch, outcomes, strict=True):
+            served = f"{each.request['model']}@{each.request['revision']}"
+            each.settle(Reply(json.dumps(results, ensure_ascii=False), served, usage))
 
     def _stop_if_abandoned(self) -> None:
         if all(each.reply.done() for each in self._running):

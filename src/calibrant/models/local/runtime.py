@@ -33,15 +33,21 @@ def choose_hardware() -> tuple[str, Any]:
     return "cpu", torch.int8
 
 
-def require_memory(parameters: float) -> None:
+def free_memory(device: str) -> float:
     import psutil
     import torch
 
-    device, numbers = choose_hardware()
-    needed = parameters * numbers.itemsize + min(_WORKING_BYTES, 4 * parameters)
-    free = torch.cuda.mem_get_info()[0] if device == "cuda" else psutil.virtual_memory().available
+    if device == "cuda":
+        return torch.cuda.mem_get_info()[0]
+    free = psutil.virtual_memory().available
     with suppress(OSError, ValueError):
-        free = free if device == "cuda" else min(free, int(_CONTAINER_LIMIT.read_text()))
+        free = min(free, int(_CONTAINER_LIMIT.read_text()) - psutil.Process().memory_info().rss)
+    return free
+
+
+def require_memory(parameters: float) -> None:
+    device, numbers = choose_hardware()
+    needed, free = parameters * numbers.itemsize + min(_WORKING_BYTES, 4 * parameters), free_memory(device)
     if needed > free:
         place = "on the GPU. CUDA_VISIBLE_DEVICES= runs it on the CPU" if device == "cuda" else "here"
         raise UsageError(

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from transformers import DynamicCache
 
+from calibrant.core.errors import RowError
+
 States = list[tuple[torch.Tensor, torch.Tensor]]
 """Each layer's keys and values."""
 
@@ -83,6 +85,8 @@ class TokenTree:
         found: dict[int, torch.Tensor] = {}
         for start, end in self._passes():
             found |= self._run(start, end, holds, [slot for slot in range(start, end) if slot in slots])
+        if any(each.isnan().any() for each in found.values()):  # Before anything is remembered.
+            raise RowError("numeric_overflow", "The local model's numbers overflowed. Choose another model.")
         while self._trunks:
             index, trunk = self._trunks.popitem()
             own = self._paths[index][: len(trunk)]
