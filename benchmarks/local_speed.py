@@ -17,7 +17,7 @@ from pathlib import Path
 from harness import CALIBRANT, HERE, measure, scratch
 from public_data import all_rows
 
-ROWS_BY_TOKENS = {50: 12, 600: 3}
+ROWS_BY_TOKENS = {50: 12, 600: 2}
 
 
 def texts_of(data: Path) -> dict[int, list[str]]:

@@ -1,6 +1,27 @@
 """Custom LLM-judge metrics, calibrated against people and pinned."""
 
-import lazy_loader
+from importlib import import_module
+from typing import Any
 
-# The names in __init__.pyi are imported on first use, so `import calibrant` costs pytest and the command line nothing.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+# Each name is imported on first use, so `import calibrant` loads no dependency. __init__.pyi has the same for editors.
+_HOMES = {
+    "api.calibrating": ("calibrate",),
+    "api.evaluating": ("Evaluation", "aevaluate", "evaluate"),
+    "api.scoring": ("aassert_passes", "ascore", "assert_passes", "score"),
+    "core.case": ("Case",),
+    "core.errors": ("CalibrantError",),
+    "core.result": ("Result",),
+    "metrics.checks_only": ("Checks",),
+    "metrics.custom_eval": ("CustomEval",),
+    "metrics.g_eval": ("GEval",),
+    "metrics.metric": ("Metric",),
+}
+__all__ = sorted(name for names in _HOMES.values() for name in names)
+__dir__ = __all__.copy
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module 'calibrant' has no attribute '{name}'")

@@ -135,7 +135,10 @@ def until(condition, seconds=60):
 def serving(root):
     with closing(Workspace(root)) as workspace, socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = uvicorn.Server(uvicorn.Config(create_app(workspace), log_level="warning", log_config=None))
+        config = uvicorn.Config(
+            create_app(workspace), log_level="warning", log_config=None, timeout_graceful_shutdown=5
+        )
+        server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

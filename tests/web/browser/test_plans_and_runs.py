@@ -5,7 +5,7 @@ import threading
 from playwright.sync_api import expect
 
 from calibrant.project.workspace import Workspace
-from support.web import BRAND_TONE, PLAN, support_rows, until
+from support.web import BRAND_TONE, PLAN, support_rows
 
 HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
 
@@ -126,7 +126,8 @@ def test_a_run_is_watched_cancelled_and_resumed_with_the_tab_closed(studio, site
     provider.latency = 0
     run_id = page.url.rpartition("/")[2]
     press(page, "Resume")
-    until(lambda: site.get(f"/api/v1/runs/{run_id}").json()["state"] != "stopped")
+    expect(page.get_by_text("It was cancelled.")).to_be_hidden()
+    page.wait_for_load_state()  # Closing a page in mid-navigation can wait for ever.
     page.close()
     assert site.ended(run_id)["metrics"]["Refund flow"]["passed"] == 225
     assert len(provider.seen) == 300
