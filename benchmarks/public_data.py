@@ -21,12 +21,13 @@ def reporting_rows(folder: Path, count: int) -> list[Row]:
     return [row for row in all_rows(folder) if int(re.sub(r"\D", "", row["group"])) % 2][:count]
 
 
-def human_labels(folder: Path) -> dict[str, int]:
-    """The lower median, for a set with one dimension."""
+def human_labels(folder: Path, dimension: str | None = None) -> dict[str, int]:
+    """The lower median. A set with one dimension need not name it."""
     votes: dict[str, list[int]] = {}
     with (folder / "labels.csv").open(encoding="utf-8") as file:
         for line in csv.DictReader(file):
-            votes.setdefault(line["id"], []).append(int(line["label"]))
+            if dimension in (None, line["dimension"]):
+                votes.setdefault(line["id"], []).append(int(line["label"]))
     return {row_id: median_low(labels) for row_id, labels in votes.items()}
 
 

@@ -38,6 +38,12 @@ def blocks(page):
 
 
 def answer(seen):
+    if seen.keys == ["guidelines"]:
+        return {"guidelines": ["An apology raises the grade."]}
+    if seen.keys == ["modes"]:
+        return {"modes": [{"name": "No next step", "criterion": DRAFT["text"]}]}
+    if seen.keys == ["note_1"]:
+        return {"note_1": "No next step"}
     if "criteria" in seen.keys:
         return {"name": "Next step", "criteria": [DRAFT]}
     if "verified drug label" in seen.system:

@@ -5,7 +5,7 @@ from typing import Any
 
 # Each name is imported on first use, so `import calibrant` loads no dependency. __init__.pyi has the same for editors.
 _HOMES = {
-    "api.calibrating": ("calibrate",),
+    "api.calibrating": ("align", "calibrate", "disagreements", "discover"),
     "api.evaluating": ("Evaluation", "aevaluate", "evaluate"),
     "api.scoring": ("aassert_passes", "ascore", "assert_passes", "score"),
     "core.case": ("Case",),

@@ -1,4 +1,7 @@
+from .api.calibrating import align as align
 from .api.calibrating import calibrate as calibrate
+from .api.calibrating import disagreements as disagreements
+from .api.calibrating import discover as discover
 from .api.evaluating import Evaluation as Evaluation
 from .api.evaluating import aevaluate as aevaluate
 from .api.evaluating import evaluate as evaluate

@@ -47,22 +47,24 @@ def test_rows_are_explained_together_as_they_are_alone_without_being_read_again(
 
 def test_a_hidden_state_is_that_layers_and_no_later_layer_runs(small_model, exact_engine):
     network, later = exact_engine.network, []
-    requests = [small_model.state_request(query(criterion(), output=each), 12) for each in ("Red.", "Blue.")]
+    asked = [query(criterion(), output=each, wants="states", depth=0.4) for each in ("Red.", "Blue.")]
+    requests = [small_model.request(each) for each in asked]
     with network.model.layers[12].register_forward_pre_hook(lambda *_: later.append(1)):
         states = run(exact_engine, *requests)
     assert later == []
-    for request, [state] in zip(requests, states, strict=True):
+    for each, request, reply in zip(asked, requests, states, strict=True):
+        [answer] = small_model.read(each, json.dumps(reply))
         plain = network(torch.tensor([prompt_of(exact_engine, request)]), output_hidden_states=True).hidden_states[12]
-        assert state == pytest.approx(plain[0, -1].tolist(), abs=0.01)
+        assert answer.state == pytest.approx(torch.nn.functional.rms_norm(plain[0, -1], [576]).tolist(), abs=0.01)
     assert_as_alone(exact_engine, [small_model.request(query(criterion(), output="Red."))])
 
 
 async def test_one_rows_trouble_leaves_the_rest_of_its_batch_alone(small_model):
     asked = [ask(small_model, query(rating(), output=each)) for each in ("Fine.", "word " * 9000, "Good.")]
-    state = small_model.send(small_model.state_request(query(rating()), 3))
+    state = ask(small_model, query(rating(), wants="states", depth=0.1))
     *answers, reply = await asyncio.gather(*asked, state, return_exceptions=True)
     assert [type(each) for each in answers] == [tuple, RowError, tuple]
-    assert len(json.loads(reply.body)[0]) == 576
+    assert len(reply[0].state) == 576
 
 
 @pytest.mark.parametrize(

@@ -108,3 +108,23 @@ def test_the_api_refuses_a_stale_edit(studio, site):
     edit["definition"]["name"] = "Later"
     assert site.put("/api/v1/metrics/refund-flow", json=edit).status_code == 409
     assert studio.read("metrics/refund-flow.yaml") == REFUND_FLOW.replace("Refund flow", "Refunds")
+
+
+def test_the_form_keeps_all_that_alignment_added(project):
+    from calibrant.files.definitions import validate
+    from calibrant.metrics.metric import AnyMetric
+    from calibrant.server.forms import metric as form
+
+    rows = [{"input": "Hi", "output": "No.", "label": "fail", "why": "Curt.", "topic": ["a"]}]
+    added = {
+        "guidelines": ["One.", "Two."],
+        "examples": rows,
+        "tuned_on": "12345678",
+        "weights": {"judges": {"a/b": 1}},
+    }
+    for own in (
+        {"base": "g_eval", "criteria": "Kind."},
+        {"base": "custom_eval", "evaluation_criteria": [{"text": "Kind.", "examples": rows}]},
+    ):
+        metric = validate(AnyMetric, own | added, project.root)
+        assert validate(AnyMetric, form.read(form.values_of(metric)), project.root).version == metric.version

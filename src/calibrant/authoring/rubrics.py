@@ -10,7 +10,7 @@ from typing import Any
 from calibrant.core.case import Case
 from calibrant.core.errors import Message, UnreadableReplyError, UsageError, remedy
 from calibrant.core.judge_spec import JudgeSpec
-from calibrant.core.judging import WritingRequest
+from calibrant.core.judging import WritingRequest, object_schema
 from calibrant.core.result import Result
 from calibrant.datasets.dataset import read_dataset
 from calibrant.files.definitions import validate
@@ -20,7 +20,7 @@ from calibrant.metrics import lint
 from calibrant.metrics.g_eval import GEval
 from calibrant.metrics.metric import AnyMetric, Metric
 from calibrant.models.judge import ModelJudge
-from calibrant.project.editing import preset_file
+from calibrant.project.editing import free_preset
 from calibrant.project.workspace import Workspace
 from calibrant.runs.config import RunConfig
 from calibrant.runs.preparing import field_errors, find_target, live_columns, plan_data, plan_spec, wanted_fields
@@ -86,24 +86,20 @@ async def try_known_rows(workspace: Workspace, metric: Metric, judge: JudgeSpec 
     return [Trial(case, row.expect, result) for case, row, result in zip(cases, metric.tests, results, strict=True)]
 
 
-def _object(**properties: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
-
-
 def _texts(*keys: str) -> dict[str, Any]:
     return {key: {"type": "string"} for key in keys}
 
 
 _EXAMPLES = _texts("pass_example", "fail_example")
 _DRAFT_SCHEMAS = {
-    "custom_eval": _object(
+    "custom_eval": object_schema(
         **_texts("name"),
-        criteria={"type": "array", "items": _object(**_texts("text", "fully", "partial", "none"), **_EXAMPLES)},
+        criteria={"type": "array", "items": object_schema(**_texts("text", "fully", "partial", "none"), **_EXAMPLES)},
     ),
-    "g_eval": _object(
+    "g_eval": object_schema(
         **_texts("name"),
         steps={"type": "array", "items": {"type": "string"}},
-        anchors=_object(**_texts("1", "2", "3", "4", "5")),
+        anchors=object_schema(**_texts("1", "2", "3", "4", "5")),
         **_EXAMPLES,
     ),
 }
@@ -133,10 +129,7 @@ async def draft(
             raise UsageError("Drafting needs a model.", remedy("choose_judge"))
         writer = ModelJudge(runner.clients[-1], runner.context, "draft")
         data = await writer.write(WritingRequest(instruction, {"goal": sentence}, _DRAFT_SCHEMAS[base]), read, [])
-    name, copies = data["name"], 1
-    while (path := out or preset_file(workspace, data["name"])).exists():
-        copies += 1
-        data["name"] = f"{name[:50]} {copies}"
+    path, data = (out, data) if out else free_preset(workspace, data)
     write_text(path, f"# Drafted by {writer.name}. Edit it, add `tests`, then run `calibrant test`.\n{dump_yaml(data)}")
     return path
 

@@ -1,23 +1,29 @@
-"""Calibrating a metric, or recorded scores, against people; and applying what was fitted."""
+"""Calibrating a metric against people, and applying what was fitted."""
 
+import shlex
 import time
 from collections.abc import Callable, Sequence
+from contextlib import aclosing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from calibrant.calibration.columns import unflattered
 from calibrant.calibration.comparison import (
-    CalibrationSet,
     calibration_report,
     explanation_of,
-    judge_report,
     served_models,
 )
-from calibrant.calibration.labelled_rows import LabelSource, calibration_set, cases_of, recorded_scores
+from calibrant.calibration.labelled_rows import (
+    LabelSource,
+    calibration_set,
+    cases_of,
+    without_tuned_rows,
+)
 from calibrant.calibration.pooling import Pool
 from calibrant.core.case import Case
 from calibrant.core.days import DAY
-from calibrant.core.errors import RunStoppedError, UsageError, did_you_mean, remedy
+from calibrant.core.errors import RunStoppedError, UsageError, remedy
 from calibrant.core.hashing import digest
 from calibrant.core.judge_spec import EscalationSpec, JudgeSpec
 from calibrant.core.lock import Evidence, group_marks
@@ -25,6 +31,7 @@ from calibrant.core.notices import notices
 from calibrant.core.result import Result
 from calibrant.files.definitions import validate
 from calibrant.files.text import shown
+from calibrant.metrics.alignable import Alignable
 from calibrant.metrics.metric import AnyMetric, Metric
 from calibrant.models.budget import Budget
 from calibrant.project import editing
@@ -43,44 +50,6 @@ from calibrant.stats.escalation import EscalationFit, fit_escalation
 _EXPLANATIONS = "calibrate"
 DEFAULT_BUDGET = 0.3
 """The share of rows that an escalation may send to its strong judge."""
-
-
-def calibrate_scores(
-    workspace: Workspace, options: LabelSource, config: RunConfig, judges: Sequence[str] = ()
-) -> CalibrationReport:
-    """Calibrate the scores that another tool recorded. It needs no metric, and stores nothing.
-
-    Each row has a score of its own, so the figures cover them all. The band counts copies of a text once.
-    """
-    if options.scores is None:
-        raise UsageError("Without a metric, a calibration needs recorded scores.", remedy("give_scores"))
-    whole, distinct = (
-        calibration_set(workspace, "", None, options, config, merge_copies=each) for each in (False, True)
-    )
-    recorded = _recorded(whole, options)
-    reports = []
-    for name in [judge.removeprefix(RECORDED) for judge in judges] or recorded:
-        if name not in recorded:
-            raise UsageError(f"{shown(options.scores)} has no judge '{name}'. {did_you_mean(name, recorded)}")
-        results = {
-            row_id: Result(id=row_id, metric="", status="error" if score is None else "pass", score=score)
-            for row_id, score in recorded[name].items()
-        }
-        report, *once = (
-            judge_report(name, each, [results.get(row.case.id) for row in each.rows], None)
-            for each in (whole, distinct)[: 1 + bool(distinct.notes)]
-        )
-        for each in once:
-            band = {name: getattr(each.figures, name) for name in ("band", "why", "more_labels")}
-            report = replace(report, figures=replace(report.figures, **band))
-        reports.append(report)
-    return calibration_report("", whole, reports, [f"{note[:-1]} for the band." for note in distinct.notes])
-
-
-def _recorded(dataset: CalibrationSet, options: LabelSource) -> dict[str, dict[str, float | None]]:
-    return recorded_scores(
-        options.scores, options.dimension, options.score_range or (dataset.scale.low, dataset.scale.high)
-    )
 
 
 @dataclass(frozen=True)
@@ -118,11 +87,12 @@ class Calibrator:
         self.metric = metric
         self.preset = preset
         self.key = preset or metric.name
-        self.dataset = calibration_set(workspace, self.key, metric, options, config)
+        self.dataset = without_tuned_rows(calibration_set(workspace, self.key, metric, options, config), metric)
+        self._arguments = [self.key, *options.arguments(config.data)]
         self.cases = cases_of(self.dataset)
         # Explanations are fetched afterwards, for the few rows that the report shows.
         kept = {name: getattr(config, name) for name in ("fresh", "concurrency", "max_cost")}
-        self.config = RunConfig(explain="none", recorded=_recorded(self.dataset, options), **kept)
+        self.config = RunConfig(explain="none", recorded=options.recorded(self.dataset.scale), **kept)
         self._progress, self._began, self._checkpoint = progress, began or time.time(), checkpoint
         account = digest([self.key, self._began])
         self._budget = (
@@ -164,9 +134,12 @@ class Calibrator:
             fit, results = await self._escalation(bound, bound.judge, name, budget, since, objections)
         else:
             results = await self._score(bound, name, since, objections)
+        if isinstance(self.metric, Alignable) and self.metric.weights:
+            results = await self._cross_fitted(bound, results, since)
         pool = Pool(self.workspace, self.key, self.metric, self.dataset, results, since)
         report = pool.report(name.removeprefix(RECORDED), objections)
-        report = replace(report, escalation=fit and replace(fit, escalated=()))
+        arguments = shlex.join([*self._arguments, *(["--judge", judge] if isinstance(judge, str) else [])])
+        report = replace(report, escalation=fit and replace(fit, escalated=()), key=self.key, arguments=arguments)
         return JudgeRun(bound, contract.judge, results, report, pool, since)
 
     async def conclude(self, judge_runs: Sequence[JudgeRun], notes: Sequence[str] = ()) -> CalibrationReport:
@@ -219,6 +192,15 @@ class Calibrator:
         if run.state != "done":
             raise RunStoppedError(run.message)
         return list(runs.results(run))
+
+    async def _cross_fitted(self, bound: BoundMetric, results: list[Result], since: float) -> list[Result]:
+        """A stored result lacks its features, so they are worked out again from the stored replies."""
+        spec = replace(self._spec(bound).configured(explain="none"), replies_since=max(since, self._asked_since))
+        async with aclosing(Runner.ready(self.workspace, spec, _EXPLANATIONS)) as runner:
+            runner.context.stored_only = True
+            again = [each for [each] in await runner.score_now(self.cases)]
+        with_features = [replace(one, features=other.features) for one, other in zip(results, again, strict=True)]
+        return unflattered(self.dataset, self.metric, with_features)
 
     async def _escalation(
         self,
@@ -295,7 +277,7 @@ class Calibrator:
         self._checkpoint()
         report = judged.report
         by_id = {row.case.id: case for row, case in zip(self.dataset.rows, self.cases, strict=True)}
-        cases = [by_id[each.id] for each in report.disagreements]
+        cases = [by_id[each.id] for each in report.worst]
         spec = replace(self._spec(judged.bound), replies_since=max(judged.replies_since, self._asked_since))
         try:
             again = await score_cases(self.workspace, spec, cases, _EXPLANATIONS, self._budget) if cases else []
@@ -303,15 +285,13 @@ class Calibrator:
             notices.warning("Some disagreements have no explanation. %s", reason)
             return report
         explained = (
-            replace(each, explanation=explanation_of(result))
-            for each, result in zip(report.disagreements, again, strict=True)
+            replace(each, explanation=explanation_of(result)) for each, result in zip(report.worst, again, strict=True)
         )
-        return replace(report, disagreements=tuple(explained))
+        return replace(report, disagreements=(*explained, *report.disagreements[len(cases) :]))
 
     def _notes(self) -> list[str]:
-        version = self.metric.rubric_version
-        older = sum(label.rubric_version not in ("", version) for label in self.dataset.corpus.labels)
-        advice = "If the rubric now means something else, label again and import them as a new round."
+        older = self.dataset.corpus.outdated(self.metric.wording_version)
+        advice = "If the rubric now means something else, label again in a new round."
         return [f"{older:,} labels were made under an earlier wording of the rubric. {advice}"] if older else []
 
     def keep(self, judged: JudgeRun, report: Any) -> None:

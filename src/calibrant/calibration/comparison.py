@@ -1,13 +1,15 @@
 """Setting judges' results beside people's labels."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 from calibrant.core.corpus import Corpus, Votes, span_of
 from calibrant.core.formats import explained
 from calibrant.core.labels import ADJUDICATED, CorpusRow
+from calibrant.core.lock import BANDS
 from calibrant.core.result import VERDICTS, Result
 from calibrant.core.summary import MetricSummary
 from calibrant.metrics.metric import Metric
@@ -21,7 +23,6 @@ from calibrant.stats.corpus import LabelledRow, human_label
 from calibrant.stats.scale import Scale
 from calibrant.stats.stability import SwappedJudge, rubric_travels
 
-_DISAGREEMENTS = 10
 _EXCERPT = 600
 
 
@@ -35,6 +36,8 @@ class CalibrationSet:
     held_out: Mapping[str, bool]
     scale: Scale
     notes: Sequence[str] = ()
+    corrected: Collection[str] = ()
+    """The keys of the rows whose label was corrected in sight of the judge's answer."""
 
     def labelled(self, results: Sequence[Result | None], metric: Metric | None) -> list[LabelledRow]:
         """`results` go with `rows`. None is a row that a recorded judge never saw."""
@@ -89,9 +92,18 @@ def judge_report(
     errors = sum(result.status == "error" for result in given)
     objections = [*objections, *(_untested_parts(given, metric) if metric else ())]
     cuts = metric.cuts if metric else None
-    figures = calibrate_judge(
-        rows, dataset.scale, cuts=cuts, cuts_were_fitted=bool(cuts), tries=tries, objections=objections
+    measure = partial(
+        calibrate_judge, scale=dataset.scale, cuts=cuts, cuts_were_fitted=bool(cuts), tries=tries, objections=objections
     )
+    figures = measure(rows)
+    if dataset.corrected:
+        pairs = zip(dataset.rows, rows, strict=True)
+        blind = measure(
+            [replace(each, adjudicated=None) if row.key in dataset.corrected else each for row, each in pairs]
+        )
+        if BANDS.index(blind.band) < BANDS.index(figures.band):
+            why = f"Labels corrected in sight of the judge's answer cannot earn a band. Without them: {blind.why}"
+            figures = replace(figures, band=blind.band, why=why, more_labels=blind.more_labels)
     compared = [
         _Compared(row, result, labelled, label)
         for row, result, labelled, label in zip(dataset.rows, results, rows, figures.judge_labels, strict=True)
@@ -107,7 +119,7 @@ def judge_report(
         stages=_parts(compared, [each.result.decided_by or "" for each in compared], dataset.scale) if metric else (),
         strata=_parts(compared, [each.row.stratum for each in compared], dataset.scale),
         criteria=_criteria(dataset.corpus, compared, metric) if metric else (),
-        disagreements=_worst(compared, dataset.scale),
+        disagreements=_disagreements(compared, dataset),
     )
 
 
@@ -183,12 +195,18 @@ def _criteria(corpus: Corpus, compared: Sequence[_Compared], metric: Metric) -> 
     return tuple(parts)
 
 
-def _worst(compared: Sequence[_Compared], scale: Scale) -> tuple[Disagreement, ...]:
+def _disagreements(compared: Sequence[_Compared], dataset: CalibrationSet) -> tuple[Disagreement, ...]:
+    scale, notes = dataset.scale, dataset.corpus.notes()
+
     def distance(each: _Compared) -> tuple[int, float]:
         ideal = (each.human - scale.low) / (scale.high - scale.low)
         return abs(each.human - each.judge), abs(ideal - (each.result.score or 0))
 
-    differing = [each for each in compared if each.human != each.judge and not each.labelled.held_out]
+    differing = [
+        each
+        for each in compared
+        if not each.labelled.held_out and (each.human != each.judge or each.row.key in dataset.corrected)
+    ]
     return tuple(
         Disagreement(
             each.row.case.id,
@@ -198,8 +216,11 @@ def _worst(compared: Sequence[_Compared], scale: Scale) -> tuple[Disagreement, .
             each.judge,
             each.result.score or 0.0,
             explanation_of(each.result),
+            each.row.key,
+            dict(each.row.case.fields),
+            notes.get(each.row.key, ""),
         )
-        for each in sorted(differing, key=distance, reverse=True)[:_DISAGREEMENTS]
+        for each in sorted(differing, key=distance, reverse=True)
     )
 
 

@@ -44,6 +44,23 @@ class LabelSource:
     score_range: tuple[float, float] | None = None
     model_labelled: bool = False
 
+    def recorded(self, scale: Scale) -> dict[str, dict[str, float | None]]:
+        return recorded_scores(self.scores, self.dimension, self.score_range or (scale.low, scale.high))
+
+    def arguments(self, data: Any) -> list[str]:
+        """The same on the command line, as far as it is about files."""
+        given: dict[str, Any] = {"data": data} | vars(self)
+        words = []
+        for name, value in given.items():
+            option = f"--{name.replace('_', '-')}"
+            if value is True:
+                words.append(option)
+            elif isinstance(value, tuple) and name not in ("data", "labels"):
+                words += [option, *(f"{each:g}" for each in value)]
+            elif isinstance(value, str | Path | int) and value is not False:
+                words += [option, str(value)]
+        return words
+
 
 def calibration_set(
     workspace: Workspace,
@@ -98,7 +115,26 @@ def calibration_set(
     held_out = assign_holdout(groups, humans, earlier)
     if metric:
         workspace.store.labels.hold_out(key, held_out)
-    return CalibrationSet(corpus, rows, votes, held_out, scale, notes)
+    corrected = {label.row_key for label in corpus.labels if label.is_correction}
+    texts = {text_key(row, metric) for row in corpus.rows if row.key in corrected}
+    corrected = {row.key for row in rows if texts and text_key(row, metric) in texts}
+    return CalibrationSet(corpus, rows, votes, held_out, scale, notes, corrected)
+
+
+def tuned_groups(dataset: CalibrationSet, metric: Metric) -> set[str]:
+    """The groups with a row that is among the metric's examples, or that its guidelines were drawn from."""
+    return {row.group for row in dataset.corpus.rows if metric.was_tuned_on(row.case)}
+
+
+def without_tuned_rows(dataset: CalibrationSet, metric: Metric) -> CalibrationSet:
+    tuned = tuned_groups(dataset, metric)
+    rows = [row for row in dataset.rows if row.group not in tuned and not metric.was_tuned_on(row.case)]
+    if not rows:
+        raise UsageError("The metric's examples or guidelines were drawn from every labelled row. Label others.")
+    if not (left_out := len(dataset.rows) - len(rows)):
+        return dataset
+    note = f"{left_out:,} labelled rows are left out: the judge's examples or guidelines were drawn from their groups."
+    return replace(dataset, rows=rows, notes=[*dataset.notes, note])
 
 
 def _without_copies(

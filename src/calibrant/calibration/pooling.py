@@ -44,7 +44,7 @@ class Pool:
         self.replies = digest(sorted(each.replies for each in self._made.values()), 7)
         """Equal for two measurements that rest on the same replies."""
         outcome = digest([self._contract, dataset.corpus.hash, [result.score for result in results]], 7)
-        self.tries = _tries(workspace, key) | {f"{outcome}.{self.replies}"}
+        self.tries = _tries(workspace, key, self._contract) | {f"{outcome}.{self.replies}"}
 
     def report(self, name: str, objections: Sequence[str] = ()) -> JudgeReport:
         by_text: dict[str, list[Measurement]] = {}
@@ -71,8 +71,13 @@ class Pool:
         )
 
 
-def _tries(workspace: Workspace, key: str) -> set[str]:
+def _tries(workspace: Workspace, key: str, contract: str) -> set[str]:
     """Those in the store, and those that the lock brought from other machines."""
-    stored = (Evidence.model_validate(each.evidence["evidence"]) for each in workspace.store.calibrations.history(key))
+    history = workspace.store.calibrations.history(key)
+    stored = (Evidence.model_validate(each.evidence["evidence"]) for each in history)
     locked = (each.evidence for each in read_lock(workspace.root).contracts if each.metric == key and each.evidence)
-    return {mark for evidence in (*stored, *locked) for mark in (evidence.tries or "").split()}
+    # An alignment and the calibration of its outcome are one look.
+    aligned = {each.contract for each in workspace.store.calibrations.history(key, "alignment")}
+    aligned -= {contract, *(each.contract for each in history)}
+    marks = {mark for evidence in (*stored, *locked) for mark in (evidence.tries or "").split()}
+    return marks | {f"{digest(each, 7)}.aligned" for each in aligned}

@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from calibrant.cli import authoring, calibrate, history, labels, run, serve, start, users, worker
+from calibrant.cli import align, authoring, calibrate, history, labels, run, serve, start, users, worker
 from calibrant.cli.options import BAD_USAGE, INCOMPLETE, INTERRUPTED
 from calibrant.cli.terminal import complain, warn
 from calibrant.core.errors import CalibrantError, UsageError
@@ -36,7 +36,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for module in (start, run, authoring, history, labels, calibrate, serve, worker, users):
+for module in (start, run, authoring, history, labels, calibrate, align, serve, worker, users):
     app.add_typer(module.commands)
 
 

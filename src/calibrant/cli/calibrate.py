@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_REPORT_SUFFIXES = (".html", ".json")
+REPORT_SUFFIXES = (".html", ".json")
 
 Labels = Annotated[
     Path | None, typer.Option(metavar="FILE", help="People's labels. By default, the metric's corpus in the store.")
@@ -60,11 +60,12 @@ def calibrate(
     sheet: shared.Sheet = None,
 ) -> None:
     """Measure how well a metric, or recorded scores, agree with people."""
-    from calibrant.calibration.calibrate import Calibrator, calibrate_scores
+    from calibrant.calibration.calibrate import Calibrator
     from calibrant.calibration.labelled_rows import LabelSource
+    from calibrant.calibration.recorded import calibrate_scores
     from calibrant.core.judge_spec import EscalationSpec, JudgeSpec
 
-    shared.check_outputs(out, _REPORT_SUFFIXES, data, labels, scores)
+    shared.check_outputs(out, REPORT_SUFFIXES, data, labels, scores)
     if name is None and (apply or escalate_to):
         raise UsageError("--apply and --escalate-to need a metric. Name one.")
     chosen: list[JudgeSpec] = list(judges or ())
@@ -117,7 +118,7 @@ def stability(
     from calibrant.calibration.labelled_rows import LabelSource
     from calibrant.calibration.stability import swap_test
 
-    shared.check_outputs(out, _REPORT_SUFFIXES, data, labels)
+    shared.check_outputs(out, REPORT_SUFFIXES, data, labels)
     with shared.current_workspace() as workspace, progress_bars() as progress:
         options = LabelSource(labels=labels, dimension=dimension, scale=scale, model_labelled=model_labelled)
         config = shared.config(data, column, encoding, sheet, concurrency=concurrency, max_cost=max_cost)

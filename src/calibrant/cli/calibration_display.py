@@ -58,7 +58,7 @@ def _show_judge(report: CalibrationReport, judge: JudgeReport) -> None:
         table(("Probe", "rows", "shift in score", "movement", "rows flipped", ""), starmap(_probe, judge.probes))
     if judge.disagreements and len(report.judges) == 1:
         say(("\n  Worst disagreements", "dim"))
-        for each in judge.disagreements[:_DISAGREEMENTS]:
+        for each in judge.worst[:_DISAGREEMENTS]:
             say(
                 f"  {each.id}: people {each.human}, judge {each.judge} (score {number(each.score)})  ",
                 (" ".join(each.output.split())[:120], "dim"),

@@ -1,13 +1,13 @@
-"""`labels sample`, `import`, `export` and `rounds`."""
+"""`labels sample`, `import`, `export`, `rounds`, `disagreements` and `correct`."""
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from calibrant.cli import options as shared
-from calibrant.cli.terminal import say, say_json, table
+from calibrant.cli.terminal import say, say_json, table, warn
 from calibrant.core.errors import UsageError
 
 commands = typer.Typer()
@@ -22,10 +22,16 @@ def sample(
     run: Annotated[
         str | None, typer.Option("--run", metavar="RUN", help="Draw from this run instead of --data.")
     ] = None,
+    monitor: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With `--by failure_mode`, draw from its events.")
+    ] = None,
     size: Annotated[int, typer.Option(min=50, max=200, metavar="N", help="How many rows to pick.")] = 100,
     by: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="Stratify by a column. A run's default: what failed, and the score."),
+        typer.Option(
+            metavar="COLUMN",
+            help="Stratify by a column, or `failure_mode`. A run's default: what failed, and the score.",
+        ),
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a blank sheet for annotators.")] = None,
     column: shared.Column = None,
@@ -37,9 +43,10 @@ def sample(
 
     from calibrant.files.text import check_destination
     from calibrant.labels import labelling
+    from calibrant.labels.review import open_source
     from calibrant.labels.sheets import SHEET_SUFFIXES
 
-    if (data is None) == (run is None):
+    if (data is None) == (run is None) and not (monitor and by == labelling.FAILURE_MODE):
         raise UsageError("Say where to draw from, with either `--data FILE` or `--run RUN`.")
     if out and out.exists():
         raise UsageError(f"{out} already exists, and may hold labels. Choose another file.")
@@ -48,10 +55,13 @@ def sample(
     with shared.current_workspace() as workspace:
         path = workspace.find_metric(name)
         metric = workspace.load_metric(path)
-        if run:
+        reading = shared.config(data, column, encoding, sheet).reading
+        if by == labelling.FAILURE_MODE:
+            source = open_source(workspace, data=data, run=run, monitor=monitor, reading=reading)
+            drawn = labelling.sample_failure_modes(workspace, path.stem, source, size)
+        elif run:
             drawn = labelling.sample_run(workspace, path.stem, metric, run, size, by=by)
         else:
-            reading = shared.config(data, column, encoding, sheet).reading
             drawn = labelling.sample_dataset(workspace, path.stem, metric, data, size, by=by, reading=reading)
     rows = drawn.rows
     strata = Counter((row.stratum or "all", row.weight) for row in rows)
@@ -120,10 +130,11 @@ def _ask(consequence: str) -> None:
 def rounds(
     name: shared.MetricName,
     restore: Annotated[int | None, typer.Option(metavar="ROUND", help="Let this round count again.")] = None,
+    new: Annotated[bool, typer.Option("--new", help="Label the same rows again, as after a rewrite.")] = False,
     as_json: shared.Json = False,
 ) -> None:
     """List the rounds of labels. Only one counts."""
-    from calibrant.labels.labelling import restore_round
+    from calibrant.labels.labelling import restore_round, start_round
     from calibrant.labels.labelling import rounds as rounds_of
     from calibrant.project.alerts import date_of
     from calibrant.project.catalogue import find_corpus
@@ -132,6 +143,10 @@ def rounds(
         _, key = find_corpus(workspace, name)
         if restore is not None:
             restore_round(workspace, key, restore)
+        elif new:
+            warn(
+                f"Round {start_round(workspace, key)} has begun, with no labels. --restore brings an earlier one back."
+            )
         found = rounds_of(workspace, key)
     if as_json:
         say_json({"rounds": [vars(each) for each in found]})
@@ -159,3 +174,56 @@ def export(
             labelling.check_nothing_is_lost(workspace, key, workspace.load_metric(path), file)
         written = labelling.export_labels(workspace, key, file, wide=wide)
     say(f"Wrote {written:,} labels to {file}.")
+
+
+@labels.command()
+def disagreements(
+    name: shared.MetricName,
+    kind: Annotated[
+        Literal["lenient", "harsh", "verdict"] | None,
+        typer.Option(help="Only where the judge is kinder than people, harsher, or differs on pass or fail."),
+    ] = None,
+    containing: Annotated[str, typer.Option(metavar="TEXT", help="Only rows or notes with this text.")] = "",
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the whole rows as .csv, .xlsx or .jsonl.")
+    ] = None,
+    as_json: shared.Json = False,
+) -> None:
+    """List every row on which the latest calibration found the judge and people apart."""
+    from calibrant.calibration.disagreements import Disagreements
+
+    with shared.current_workspace() as workspace:
+        found = Disagreements(workspace, workspace.find_metric(name).stem, kind, containing)
+    if out:
+        found.save(out)
+    if as_json:
+        say_json({"judge": found.judge, "disagreements": found.records()})
+        return
+    rows = (
+        (
+            each.id,
+            each.human,
+            each.judge,
+            " ".join(each.output.split())[:120],
+            each.note,
+            str(found.corrections.get(each.key, "")),
+        )
+        for each in found
+    )
+    table(("Row", "people", "judge", "output", "note", "corrected to"), rows, indent=0)
+    say(f"{len(found):,} disagreements with {found.judge}. Held-out rows are never shown.")
+
+
+@labels.command()
+def correct(
+    name: shared.MetricName,
+    row: Annotated[str, typer.Argument(metavar="ID", help="The id of a disagreement.")],
+    label: Annotated[str | None, typer.Argument(help="Without one, the correction is taken back.")] = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="Why.")] = "",
+) -> None:
+    """Correct a label where the person was wrong and the judge was not."""
+    from calibrant.calibration.disagreements import Disagreements
+
+    with shared.current_workspace() as workspace:
+        Disagreements(workspace, workspace.find_metric(name).stem).correct(row, label, note)
+    say("Saved. Calibrate again to see the figures. A corrected label counts in them, but cannot earn a band.")

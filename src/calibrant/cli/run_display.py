@@ -116,12 +116,12 @@ def show_row(stored: StoredResult, *, with_log: bool) -> None:
         )
 
 
-def show_estimates(estimates: Sequence[Estimate]) -> None:
+def show_estimates(estimates: Sequence[Estimate], title: str = "Metric") -> None:
     def cells(each: Estimate) -> Sequence[Cell]:
         ends = ([f"{amount:,}" for amount in astuple(end)[:3]] + [money(end.cost)] for end in (each.low, each.high))
         requests, *rest = (low if low == high else f"{low} to {high}" for low, high in zip(*ends, strict=True))
         return each.metric, each.judge or "none", each.rows, requests, each.cached, *rest
 
-    header = ("Metric", "judge", "rows", "requests", "already stored", "input tokens", "output tokens", "cost")
+    header = (title, "judge", "rows", "requests", "already stored", "input tokens", "output tokens", "cost")
     table(header, map(cells, estimates), indent=0)
     say("This is an estimate. No call was made.")

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from calibrant.core.hashing import digest
+
 REQUIRED_FIELDS = ("input", "actual_output")
 STANDARD_FIELDS = (*REQUIRED_FIELDS, "expected_output", "retrieval_context", "tools_called")
 
@@ -33,6 +35,11 @@ class Case:
     def group(self) -> str:
         """What the row has in common with others, such as their question. Empty if it stands alone."""
         return self.text("group").strip() if "group" in self.fields else ""
+
+    @property
+    def mark(self) -> str:
+        """A short hash of the input and the output, by which a row is known again under another id."""
+        return digest([self.text(name).split() for name in REQUIRED_FIELDS], 8)
 
     def value(self, name: str) -> Any:
         return self.id if name == "id" else self.fields.get(name)

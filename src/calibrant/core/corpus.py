@@ -41,10 +41,21 @@ class Corpus:
                 votes.setdefault(label.row_key, {})[label.annotator] = label_number(label.value)
         return votes
 
+    def outdated(self, wording: str) -> int:
+        """How many labels were made under another wording of the rubric."""
+        return sum(label.rubric_version not in ("", wording) for label in self.labels)
+
+    def notes(self) -> dict[str, str]:
+        """All that annotators noted about each row, by its key."""
+        notes: dict[str, dict[str, None]] = {}
+        for label in (each for each in self.labels if each.note):
+            notes.setdefault(label.row_key, {})[label.note] = None
+        return {row_key: "\n".join(texts) for row_key, texts in notes.items()}
+
     def with_overall_labels(self) -> "Corpus":
         """Where people labelled only a row's criteria, it is as good as the worst that they labelled."""
-        labelled_whole = self.votes()
-        parts = [label for label in self.labels if label.row_key not in labelled_whole]
+        labelled_whole = {each.row_key for each in self.labels if not each.criterion and not each.is_correction}
+        parts = [label for label in self.labels if label.criterion and label.row_key not in labelled_whole]
         spans = {criterion: span_of(self.values(criterion)) for criterion in {label.criterion for label in parts}}
         graded = (0, 1) not in spans.values()
         if labelled_whole and spans:
@@ -70,7 +81,7 @@ class Corpus:
                 overall.append(
                     Label(row_key, annotator, str(min(labels.values())) if graded else "pass" if met else "fail")
                 )
-        return replace(self, labels=[*self.labels, *overall])
+        return replace(self, labels=[*overall, *self.labels])
 
 
 def span_of(values: Collection[str], *, has_metric: bool = True) -> tuple[int, int]:

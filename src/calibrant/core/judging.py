@@ -1,6 +1,6 @@
 """The vocabulary between scoring and judges: closed questions and their answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
@@ -33,6 +33,18 @@ class Question:
         return [option.label for option in self.options]
 
 
+GradedExample = tuple[tuple[str, str], ...]
+"""Untrusted text by name: a row's fields, then its grade and the reason."""
+
+
+@dataclass(frozen=True, slots=True)
+class Guidance:
+    """What the judge is told beside the rubric."""
+
+    guidelines: tuple[str, ...] = ()
+    examples: tuple[GradedExample, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class JudgeRequest:
     """All that a judge is asked about one row at once."""
@@ -40,13 +52,17 @@ class JudgeRequest:
     questions: tuple[Question, ...]
     evidence: Mapping[str, str]
     """Untrusted text by field name."""
-    wants: Literal["answers", "probabilities", "choices", "explanations"] = "answers"
+    wants: Literal["answers", "probabilities", "choices", "explanations", "states"] = "answers"
     """`answers`: a choice and, where it comes cheaply, an explanation. `probabilities`: the same, with
-    the options' probabilities. `choices`: the choice alone. `explanations`: why `given` is right."""
+    the options' probabilities. `choices`: the choice alone. `explanations`: why `given` is right.
+    `states`: no choice, but the model's hidden state where it would give one."""
     given: tuple[str, ...] = ()
     temperature: float = 0.0
     draw: int = 0
     """Tells apart repeats of the same request."""
+    guidance: Guidance | None = None
+    depth: float = 1.0
+    """For `states`: the share of the model's layers to run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,12 +78,18 @@ class WritingRequest:
     draw: ClassVar[int] = 0
 
 
+def object_schema(**properties: Any) -> dict[str, Any]:
+    """Every key is required and no other is allowed, as providers' strict modes demand."""
+    return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+
 @dataclass(frozen=True, slots=True)
 class Answer:
     choice: str
     explanation: str = ""
     probabilities: Mapping[str, float] | None = None
     """By label, summing to 1."""
+    state: Sequence[float] = ()
 
 
 @dataclass(frozen=True, slots=True)

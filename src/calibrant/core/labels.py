@@ -8,6 +8,7 @@ from functools import cached_property
 from calibrant.core.case import STANDARD_FIELDS, Case
 from calibrant.core.errors import UsageError
 from calibrant.core.hashing import digest
+from calibrant.core.limits import MAX_NOTE_CHARACTERS
 from calibrant.core.result import VERDICTS
 
 ADJUDICATED = "adjudicated"
@@ -31,6 +32,12 @@ def tidy_label(typed: str) -> str | None:
         return _SPELLINGS.get(text.rstrip("."))
     number = float(text.replace(",", "."))
     return str(int(number)) if number.is_integer() else None
+
+
+def checked_note(typed: str) -> str:
+    if len(note := typed.strip().replace("\r\n", "\n")) > MAX_NOTE_CHARACTERS:
+        raise UsageError(f"A note may have {MAX_NOTE_CHARACTERS:,} characters, and this one has {len(note):,}.")
+    return note
 
 
 def label_number(label: str) -> int:
@@ -76,6 +83,10 @@ class Label:
     by_model: bool = False
     in_a_file: bool = False
     """It was imported from a file or exported to one, so losing the store would not lose it."""
+    note: str = ""
+    """Why the annotator gave it."""
+    is_correction: bool = False
+    """It was given after seeing the judge's answer, so it cannot earn a band."""
 
     @property
     def slot(self) -> tuple[str, str, str]:

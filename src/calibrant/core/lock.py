@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import AliasChoices, Field
 
@@ -11,8 +11,9 @@ from calibrant.core.hashing import digest
 
 LOCK_FORMAT = 2
 
-Band = Literal["none", "ci", "unattended"]
-BANDS: tuple[Band, ...] = ("none", "ci", "unattended")
+Band = Literal["none", "ci (one annotator)", "ci", "unattended"]
+BANDS: tuple[Band, ...] = get_args(Band)
+ONE_ANNOTATOR: Band = "ci (one annotator)"
 
 
 def group_marks(groups: Iterable[str]) -> str | None:

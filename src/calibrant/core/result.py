@@ -1,6 +1,6 @@
 """What scoring a case gives, and the contract that it was scored under."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -34,6 +34,20 @@ class SkippedCriterion:
     """`optional_check`: a check that lacks a value, and could only have passed the row."""
 
 
+@dataclass(frozen=True, slots=True)
+class Features:
+    """What a judge's score was made of, for learning a better one."""
+
+    criteria: Mapping[str, float] = field(default_factory=dict)
+    judges: Mapping[str, float] = field(default_factory=dict)
+    state: Sequence[float] = ()
+    unweighted: float | None = None
+    """The score before `weights` replaced it."""
+
+
+NO_FEATURES = Features()
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result:
     id: str
@@ -58,6 +72,8 @@ class Result:
     """The stem of the metric's file. A comparison knows a retitled metric by it."""
     arithmetic: str = field(default="", repr=False)
     calls: tuple[Call, ...] = field(default=(), repr=False, compare=False)
+    features: Features = field(default=NO_FEATURES, repr=False, compare=False)
+    """They are not stored."""
 
     @property
     def passed(self) -> bool:

@@ -10,9 +10,9 @@ from calibrant.files.text import writing
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 
 
-def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+def write_csv(path: Path, rows: Iterable[Sequence[object]], encoding: str = "utf-8-sig") -> None:
     # Without the byte-order mark, Excel reads UTF-8 in the system's code page.
-    with writing(path, "utf-8-sig") as file:
+    with writing(path, encoding) as file:
         writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
         writer.writerows([_defused(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
 

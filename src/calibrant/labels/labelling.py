@@ -17,11 +17,15 @@ from calibrant.core.names import fold
 from calibrant.core.result import Result
 from calibrant.datasets.dataset import Reading, read_dataset
 from calibrant.labels.reading import corpus_from_file
-from calibrant.labels.sheets import ABOUT_LABELS, write_sheet
+from calibrant.labels.review import Source
+from calibrant.labels.sheets import ABOUT_LABELS, CORRECTION, write_sheet
 from calibrant.metrics.metric import Metric
 from calibrant.project.workspace import Workspace
 from calibrant.stats.sampling import stratified_sample
 from calibrant.store.labels import Round
+
+FAILURE_MODE = "failure_mode"
+"""What a sample is stratified `by`, to follow the discovered failure modes."""
 
 _SCORE_BANDS = ((0.25, "0-0.25"), (0.5, "0.25-0.5"), (0.75, "0.5-0.75"), (2, "0.75-1"))
 
@@ -73,6 +77,15 @@ def sample_run(
         common = {stratum for stratum, _ in Counter(strata.values()).most_common(max(1, size // 5 - 1))}
         strata = {row_id: stratum if stratum in common else "other" for row_id, stratum in strata.items()}
     return _sample(workspace, key, runs.cases(run), strata, size)
+
+
+def sample_failure_modes(workspace: Workspace, key: str, source: Source, size: int) -> Sample:
+    """Stratified by the failure modes that were last discovered in those rows."""
+    if not (found := workspace.store.reviews.discovery(source.key)):
+        raise UsageError("No failure modes have been discovered in these rows.", remedy("discover_first"))
+    mode_of = {row_key: mode["name"] for mode in found["modes"] for row_key in mode["row_keys"]}
+    cases = list(source.cases())
+    return _sample(workspace, key, cases, {case.id: mode_of.get(CorpusRow(case).key, "other") for case in cases}, size)
 
 
 def _stratum(result: Result) -> str:
@@ -163,11 +176,7 @@ def import_labels(
     for criterion in {label.criterion for label in given}:
         span_of_words({label.value for label in (*held.values(), *given) if label.criterion == criterion})
     changed = [label for label in given if not is_held(label)]
-    confirmed = [
-        replace(held[each.slot], in_a_file=True, by_model=each.by_model or held[each.slot].by_model)
-        for each in given
-        if is_held(each)
-    ]
+    confirmed = [_confirmed(held[each.slot], each) for each in given if is_held(each)]
     store.save(
         key, corpus.rows, [*changed, *(each for each in confirmed if each != held[each.slot])], new_round=new_round
     )
@@ -181,6 +190,22 @@ def import_labels(
         store.round(key),
         set_aside,
     )
+
+
+def _confirmed(stored: Label, given: Label) -> Label:
+    """The stored label, once a file has said the same. It may bring a note, but takes none away."""
+    is_whole = not stored.note or bool(given.note)
+    by_model, note = given.by_model or stored.by_model, given.note or stored.note
+    return replace(stored, in_a_file=is_whole or stored.in_a_file, by_model=by_model, note=note)
+
+
+def start_round(workspace: Workspace, key: str) -> int:
+    """Label the same rows again, as after a rewrite. The earlier labels are kept, but stop counting."""
+    store = workspace.store.labels
+    if not store.labels(key):
+        raise UsageError(f"The round {store.round(key)} of '{key}' has no labels yet, so it is still new.")
+    store.save(key, new_round=True)
+    return store.round(key)
 
 
 def rounds(workspace: Workspace, key: str) -> list[Round]:
@@ -197,18 +222,18 @@ def restore_round(workspace: Workspace, key: str, number: int) -> None:
 
 def write_blank_sheet(path: Path, rows: Sequence[CorpusRow]) -> None:
     """A sheet for one annotator. It leaves out the stratum, which would give away the judge's verdict."""
-    write_sheet(path, [_about_the_text(row) | {"label": ""} for row in rows])
+    write_sheet(path, [_about_the_text(row) | {"label": "", "label_note": ""} for row in rows])
 
 
 def check_nothing_is_lost(workspace: Workspace, key: str, metric: Metric, path: Path) -> None:
     """Refuse to export over a file that may hold labels which the store lacks."""
     stored = stored_corpus(workspace, key)
-    held = {(*label.slot, label.value) for label in stored.labels}
+    held = {(*label.slot, label.value, note) for label in stored.labels for note in (label.note, "")}
     try:
         in_the_file = corpus_from_file(workspace, path, metric=metric, key=key).labels
     except UsageError:
         in_the_file = None
-    if in_the_file is None or any((*label.slot, label.value) not in held for label in in_the_file):
+    if in_the_file is None or any((*label.slot, label.value, label.note) not in held for label in in_the_file):
         raise UsageError(f"{path} holds something that the store lacks.", remedy("force_export"))
 
 
@@ -230,7 +255,8 @@ def export_labels(workspace: Workspace, key: str, path: Path, *, wide: bool = Fa
         for label in by_row.get(row.key, ()):
             made = {
                 "criterion": label.criterion,
-                "labelled_by": "model" if label.by_model else "person",
+                "labelled_by": "model" if label.by_model else CORRECTION if label.is_correction else "person",
+                "label_note": label.note,
                 "rubric_version": label.rubric_version,
             }
             line = lines.setdefault(tuple(made.values()) if wide else label.slot, about | made)

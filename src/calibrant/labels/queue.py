@@ -11,10 +11,10 @@ from calibrant.core.case import REQUIRED_FIELDS, STANDARD_FIELDS
 from calibrant.core.corpus import span_of
 from calibrant.core.errors import UsageError
 from calibrant.core.hashing import digest
-from calibrant.core.labels import ADJUDICATED, CorpusRow, Label, label_number, tidy_label
+from calibrant.core.labels import ADJUDICATED, CorpusRow, Label, checked_note, label_number, tidy_label
 from calibrant.core.result import VERDICTS
 from calibrant.labels.labelling import stored_corpus
-from calibrant.metrics.metric import Choice
+from calibrant.metrics.metric import Choice, Instruction
 from calibrant.project.catalogue import ListedMetric, live_corpora
 from calibrant.project.evidence import evidence_of
 from calibrant.project.workspace import Workspace
@@ -46,17 +46,22 @@ class QueueProgress:
 
 
 class AnnotationQueue:
-    """A metric's corpus as it was when this was made."""
+    """A metric's corpus as it was when this was made, for labels of whole rows or of one criterion."""
 
-    def __init__(self, workspace: Workspace, listed: ListedMetric) -> None:
+    def __init__(self, workspace: Workspace, listed: ListedMetric, criterion: int = 0) -> None:
+        """Criteria are numbered from 1."""
         self.listed = listed
         self.key = key = listed.key
         self.metric = listed.loaded
+        self.criteria = list(self.metric.floors)
+        if not 0 <= criterion <= len(self.criteria):
+            raise UsageError(f"'{listed.name}' has no criterion {criterion}.")
+        self.number, self.criterion = criterion, ["", *self.criteria][criterion]
         self._workspace = workspace
         self._store = workspace.store.labels
         self._corpus = stored_corpus(workspace, key)
         self._rows = {row.key: row for row in self._corpus.rows}
-        self._labels = [label for label in self._corpus.labels if not label.criterion]
+        self._labels = [label for label in self._corpus.labels if label.criterion == self.criterion]
         self._people: dict[str, dict[str, str]] = {row_key: {} for row_key in self._rows}
         for label in self._labels:
             if label.annotator != ADJUDICATED and not label.by_model:
@@ -65,13 +70,29 @@ class AnnotationQueue:
     @cached_property
     def choices(self) -> list[Choice]:
         """From worst to best: on the scale of the calibration or the labels so far, else on the metric's."""
-        values = self._calibrated_scale() or self._corpus.values()
+        values = self._calibrated_scale() or self._corpus.values(self.criterion)
         # A 1 is on both scales, so it decides nothing.
-        return self.metric.label_choices(binary=span_of(values) == (0, 1) if values - {"1"} else self.metric.is_binary)
+        binary = span_of(values) == (0, 1) if values - {"1"} else self.metric.is_binary_for(self.criterion)
+        return self.metric.label_choices(binary=binary, criterion=self.criterion)
+
+    @property
+    def instructions(self) -> list[Instruction]:
+        return [each for each in self.metric.instructions() if self.criterion in ("", each.text)]
+
+    @property
+    def is_by_criteria(self) -> bool:
+        """A label for a whole row would then displace those that calibration works out from its criteria."""
+        given = [label for label in self._corpus.labels if not label.is_correction]
+        return bool(given) and all(label.criterion for label in given)
+
+    @property
+    def outdated(self) -> int:
+        """How many labels were made under an earlier wording."""
+        return self._corpus.outdated(self.metric.wording_version)
 
     def _calibrated_scale(self) -> set[str]:
         """For a live corpus, labels that show which scale its metric was calibrated on. Agreement needs the same."""
-        if not self.listed.monitor:
+        if not self.listed.monitor or self.criterion:
             return set()
         metric = live_corpora(self._workspace)[self.key][0]
         monitor = next(each for each in self._workspace.store.monitors.all() if each.monitor == self.listed.monitor)
@@ -137,19 +158,19 @@ class AnnotationQueue:
         theirs = [label for label in self._labels if label.annotator == annotator and not label.in_a_file]
         return theirs[-1] if theirs else None
 
-    def label(self, row_key: str, annotator: str, value: str) -> None:
+    def label(self, row_key: str, annotator: str, value: str, note: str = "") -> None:
         if row_key not in self._rows:
             raise UsageError("This row is not in the corpus. Reload the page.")
-        if self._corpus.labels and not self._labels:
-            # A label for the whole row would displace those that calibration works out from its criteria.
-            raise UsageError("This corpus is labelled criterion by criterion. Add labels to it by importing a sheet.")
-        label = Label(row_key, annotator, self.choice_for(value).value, rubric_version=self.metric.rubric_version)
+        if self.is_by_criteria and not self.criterion:
+            raise UsageError("This corpus is labelled criterion by criterion. Choose a criterion to label.")
+        value, version = self.choice_for(value).value, self.metric.wording_version
+        label = Label(row_key, annotator, value, self.criterion, version, note=checked_note(note))
         self._store.save(self.key, given=[label])
         with _handing_out:
             _on_screen.pop((self.key, annotator), None)
 
     def undo(self, row_key: str, annotator: str) -> None:
-        self._store.retract(self.key, row_key, annotator)
+        self._store.retract(self.key, row_key, annotator, self.criterion)
 
     def disputes(self) -> list[Dispute]:
         """Rows whose annotators differ, or that were settled: the unsettled first, then by the width of the gap."""

@@ -71,7 +71,7 @@ def corpus_from_file(
         if not annotation.value:
             continue
         name = annotator if annotator and annotation.annotator == UNNAMED else annotation.annotator
-        version = annotation.rubric_version or (metric.rubric_version if metric else "")
+        version = annotation.rubric_version or (metric.wording_version if metric else "")
         label = Label(
             row.key,
             spellings.setdefault(fold(name), name),
@@ -80,6 +80,8 @@ def corpus_from_file(
             version,
             by_model or annotation.by_model,
             True,
+            annotation.note,
+            annotation.is_correction,
         )
         if (
             not _has_text(annotation)

@@ -19,9 +19,11 @@ from calibrant.files.text import check_destination, writing
 
 UNNAMED = "annotator"
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
-ABOUT_LABELS = ("dimension", "criterion", "annotator", "label", "labelled_by", "rubric_version")
+ABOUT_LABELS = ("dimension", "criterion", "annotator", "label", "labelled_by", "rubric_version", "label_note")
+NOTE_COLUMNS = ("label_note", "note", "notes", "comment", "comments", "why", "critique")
+CORRECTION = "correction"
 ABOUT_ROWS = ("stratum", "sampling_weight", "held_out")
-_NEVER_LABELS = ("id", "group", "notes", "note", "comment", "comments", *STANDARD_FIELDS, *ABOUT_LABELS, *ABOUT_ROWS)
+_NEVER_LABELS = ("id", "group", *NOTE_COLUMNS, *STANDARD_FIELDS, *ABOUT_LABELS, *ABOUT_ROWS)
 _LABEL_COLUMN = re.compile(r"(?i)labels?[\s_:.(-]+(.+?)\)?|(.+?)[\s_:.-]+label")
 _AS_JSON = " (json)"
 """Marks a column whose values a spreadsheet's cells would not give back as they are."""
@@ -40,6 +42,7 @@ _NO_PERSON = re.compile(
 _NAME_THEM = "Name each annotator's column `label: NAME`, or remove the others."
 _ENOUGH_TO_SEE_A_SCALE = 10
 _SUMMARY_ROW = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|count|mean|average|avg|median|min|max|std|stdev)\W*")
+_SCORE_COLUMNS = Columns(("id", "score"), ("dimension", "judge", "metric"))
 _NO_LABEL = ("", "-", "–", "n/a", "na", "nan", "?")
 
 
@@ -60,6 +63,8 @@ class Annotation:
     """The rest of its record, which may hold the text that was labelled."""
     rivals: tuple[str, ...] = ()
     """Where a column was taken for a dimension only because it holds labels: the other columns that could be meant."""
+    note: str = ""
+    is_correction: bool = False
 
 
 def read_annotations(given: Any, reading: Reading, *, data_columns: Collection[str] = ()) -> list[Annotation]:
@@ -75,6 +80,8 @@ def read_annotations(given: Any, reading: Reading, *, data_columns: Collection[s
     columns, rivals = _label_columns(source, records, data_columns)
     if not columns:
         raise UsageError(f"{source} has no labels. Give it a `label` column, or one column for each annotator.")
+    present = {name for _, record in records for name in record}
+    note_column = next((name for name in NOTE_COLUMNS if name in present), "")
     annotations = []
     for place, record in records:
         where = f"{source}, {place}"
@@ -106,6 +113,8 @@ def read_annotations(given: Any, reading: Reading, *, data_columns: Collection[s
                     cells["rubric_version"],
                     row,
                     rivals if cells["annotator"] else (),
+                    as_text(json_value(record.get(note_column) if note_column else None, where)).strip(),
+                    said == CORRECTION,
                 )
             )
     return annotations
@@ -180,9 +189,15 @@ def pick_dimension(found: Collection[str], wanted: str | None, source: str) -> s
     raise UsageError(f"{source} has no dimension '{wanted}'. {did_you_mean(wanted, named)}")
 
 
+def score_dimensions(path: Path) -> list[str]:
+    """One spelling of each. A file with none has one without a name."""
+    names = (as_text(record.get("dimension")).strip() for _, record in _records(path, _SCORE_COLUMNS, Reading())[1])
+    return sorted({fold(name): name for name in names if name}.values()) or [""]
+
+
 def read_scores(path: Path, dimension: str | None, reading: Reading) -> dict[str, dict[str, tuple[float | None, str]]]:
     """Each judge's scores by row id, with their places in the file. A blank is a row that the judge failed on."""
-    source, records = _records(path, Columns(("id", "score"), ("dimension", "judge", "metric")), reading)
+    source, records = _records(path, _SCORE_COLUMNS, reading)
     chosen = fold(
         pick_dimension({as_text(record.get("dimension")).strip() for _, record in records}, dimension, source)
     )

@@ -34,5 +34,5 @@ class Checks(Metric):
         return ()
 
     @property
-    def rubric_version(self) -> str:
+    def wording_version(self) -> str:
         return digest([check.behaviour() for check in self.checks], 12)

@@ -3,9 +3,10 @@
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from calibrant.core.errors import RowError
-from calibrant.core.result import CriterionResult
+from calibrant.core.result import CriterionResult, Features
 from calibrant.metrics.arithmetic import changes
 from calibrant.metrics.grade import Grade, Grader, PlannedRequest, ScoringContext, gather_all, rounded, standard_error
 from calibrant.metrics.tcva import WEIGHTS
@@ -23,7 +24,14 @@ class Panel:
 
     async def grade(self, context: ScoringContext) -> Grade:
         grades: list[Grade] = await gather_all(lambda member: member.grade(context), self.members)
-        return panel_grade(grades)
+        scores = {
+            member.judge_name: grade.score
+            for member, grade in zip(self.members, grades, strict=True)
+            if grade.score is not None
+        }
+        parts = [grade.features.criteria for grade in grades]
+        criteria = {text: statistics.fmean(each[text] for each in parts if text in each) for text in chain(*parts)}
+        return replace(panel_grade(grades), features=Features(criteria, scores))
 
     def requests(self, context: ScoringContext) -> list[PlannedRequest]:
         return [request for member in self.members for request in member.requests(context)]

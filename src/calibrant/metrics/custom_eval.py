@@ -12,11 +12,20 @@ from calibrant.core import placeholders
 from calibrant.core.definition import AnyCase, OneOrMore, Shorthand, Text
 from calibrant.core.judging import NOT_APPLICABLE, Answer, Judge, JudgeRequest, Option, Question
 from calibrant.core.limits import MAX_CRITERIA, MAX_DRAWS
-from calibrant.core.result import VERDICTS, CriterionResult, SkippedCriterion, VerdictWord
+from calibrant.core.result import VERDICTS, CriterionResult, Features, SkippedCriterion, VerdictWord
+from calibrant.metrics.alignable import Alignable
 from calibrant.metrics.arithmetic import changes
-from calibrant.metrics.forms import FormField, anchor_field, choice, example_fields
+from calibrant.metrics.examples import WORDING_ONLY, ExampleRow, Examples
+from calibrant.metrics.forms import (
+    FormField,
+    alignment_fields,
+    anchor_field,
+    choice,
+    example_fields,
+    example_rows_field,
+)
 from calibrant.metrics.grade import Grade, Grader, PlannedRequest, ScoringContext, gather_all, standard_error
-from calibrant.metrics.metric import Anchors, Examples, Instruction, Metric, check_anchors
+from calibrant.metrics.metric import Anchors, Choice, Instruction, check_anchors
 from calibrant.metrics.tcva import WEIGHTS, tcva
 from calibrant.metrics.wording import Advice, graded_rule, of_text, stacked
 
@@ -55,10 +64,10 @@ class Criterion(Shorthand):
     @cached_property
     def needs(self) -> tuple[str, ...]:
         """The fields that this criterion's placeholders name."""
-        return placeholders.names_in(self.model_dump())
+        return placeholders.names_in(self.model_dump(context=WORDING_ONLY))
 
 
-class CustomEval(Metric):
+class CustomEval(Alignable):
     """A list of criteria, judged in one request per row."""
 
     title = "Custom Eval"
@@ -89,6 +98,8 @@ class CustomEval(Metric):
                 criterion._refuse("at_least", "scale", "anchors", "when", because=because)
             if self.n_runs == 1:
                 self._refuse("aggregation", because="applies only when `n_runs` is above 1")
+        if self.examples.meanings:
+            raise ValueError("`pass` and `fail` examples belong to a criterion. Here, `examples` takes whole rows")
         texts: set[str] = set()
         for criterion in self.evaluation_criteria:
             check_anchors(criterion.anchors, self.verdicts_for(criterion))
@@ -113,7 +124,29 @@ class CustomEval(Metric):
     def is_binary(self) -> bool:
         return all(len(self.verdicts_for(criterion)) == 2 for criterion in self.evaluation_criteria)
 
-    def grader(self, judge: Judge) -> Grader:
+    def is_binary_for(self, criterion: str) -> bool:
+        return len(self.verdicts_for(self._criterion(criterion))) == 2 if criterion else self.is_binary
+
+    def label_choices(self, *, binary: bool, criterion: str = "") -> list[Choice]:
+        anchors = self._criterion(criterion).anchors if criterion else {}
+        pairs = zip(super().label_choices(binary=binary), VERDICTS[::4] if binary else VERDICTS, strict=True)
+        return [replace(each, anchor=anchors.get(verdict, "")) for each, verdict in pairs]
+
+    def _criterion(self, text: str) -> Criterion:
+        return next(each for each in self.evaluation_criteria if each.text == text)
+
+    def example_rows(self) -> Iterator[tuple[ExampleRow, str]]:
+        yield from super().example_rows()
+        yield from ((row, each.text) for each in self.evaluation_criteria for row in each.examples.rows)
+
+    def without_default_floors(self) -> dict[str, Any]:
+        return {"at_least": "none"} if self.floors and "at_least" not in self.model_fields_set else {}
+
+    @property
+    def needs_verdicts(self) -> bool:
+        return bool({*self.floors.values()} - {"none"}) or any(each.when for each in self.evaluation_criteria)
+
+    def own_grader(self, judge: Judge) -> Grader:
         return _VerdictGrader(self, judge) if self.strategy == "verdict" else _DirectGrader(self, judge)
 
     def arithmetic(self) -> dict[str, str]:
@@ -148,7 +181,9 @@ class CustomEval(Metric):
 
     def reordered(self) -> Self | None:
         criteria = self.evaluation_criteria[::-1]
-        return self.model_copy(update={"evaluation_criteria": criteria}) if len(criteria) > 1 else None
+        return (
+            self.model_copy(update={"evaluation_criteria": criteria}) if len(criteria) > 1 and not self.head else None
+        )
 
     @classmethod
     def form_fields(cls) -> list[FormField]:
@@ -167,6 +202,7 @@ class CustomEval(Metric):
                 for each in VERDICTS[::-1]
             ),
             *example_fields(),
+            example_rows_field("examples"),
         ]
         scoring = [
             FormField("strategy", "Strategy", "choice", options=strategies, initial="verdict"),
@@ -182,6 +218,7 @@ class CustomEval(Metric):
         return [
             FormField("evaluation_criteria", "Criteria", item=criterion),
             *(replace(each, section="scoring") for each in scoring),
+            *alignment_fields(),
         ]
 
     def form_data(self) -> dict[str, Any]:
@@ -194,6 +231,7 @@ class _CriteriaGrader:
         self._judge, self.judge_name = judge, judge.name
         self._floors = metric.floors
         self._seen = metric.seen_fields
+        self._guidance = metric.guidance
 
     def _split(self, context: ScoringContext) -> tuple[list[Criterion], list[SkippedCriterion]]:
         """The criteria that this row has the values for, and the others."""
@@ -241,7 +279,9 @@ class _VerdictGrader(_CriteriaGrader):
             )
             for criterion, answer in judged
         )
-        grade = Grade(score, self._reason(results, under_floor), arithmetic, results, tuple(skipped), bool(under_floor))
+        features = Features({criterion.text: _expected_weight(answer) for criterion, answer in judged})
+        reason = self._reason(results, under_floor)
+        grade = Grade(score, reason, arithmetic, results, tuple(skipped), bool(under_floor), features=features)
         return await self._explained(context, query, grade) if self._judge.slow_to_explain else grade
 
     def requests(self, context: ScoringContext) -> list[PlannedRequest]:
@@ -260,7 +300,8 @@ class _VerdictGrader(_CriteriaGrader):
         )
 
     def _query(self, context: ScoringContext, criteria: list[Criterion]) -> JudgeRequest:
-        return JudgeRequest(tuple(self._questions[each.text] for each in criteria), self._evidence(context, criteria))
+        questions = tuple(self._questions[each.text] for each in criteria)
+        return JudgeRequest(questions, self._evidence(context, criteria), guidance=self._guidance)
 
     def _under_floor(self, criterion: Criterion, answer: Answer) -> bool:
         return WEIGHTS[answer.choice] < WEIGHTS[self._floors[criterion.text]]
@@ -275,10 +316,18 @@ class _VerdictGrader(_CriteriaGrader):
         if not context.wants_explanation(grade, self._metric.threshold):
             return grade
         wanted = [each for each in grade.criteria if context.explain == "all" or each.verdict != "fully"]
+        wanted = wanted or [*grade.criteria]  # A learned score can fail a row that meets them all.
         about = replace(query, questions=tuple(self._questions[each.text] for each in wanted))
         texts = await context.explanations(self._judge, about, (each.verdict for each in wanted))
         explained = {each: replace(each, explanation=text) for each, text in zip(wanted, texts, strict=True)}
         return replace(grade, criteria=tuple(explained.get(each, each) for each in grade.criteria))
+
+
+def _expected_weight(answer: Answer) -> float:
+    """A judge's doubt, where it gives any, tells more than its verdict."""
+    chances = {verdict: chance for verdict, chance in (answer.probabilities or {}).items() if verdict in WEIGHTS}
+    total = sum(chances.values())
+    return sum(WEIGHTS[each] * chance for each, chance in chances.items()) / total if total else WEIGHTS[answer.choice]
 
 
 class _DirectGrader(_CriteriaGrader):
@@ -321,5 +370,6 @@ class _DirectGrader(_CriteriaGrader):
         temperature = _CONSENSUS_TEMPERATURE if self._metric.n_runs > 1 else 0.0
         evidence = self._evidence(context, criteria)
         return [
-            JudgeRequest((question,), evidence, temperature=temperature, draw=run) for run in range(self._metric.n_runs)
+            JudgeRequest((question,), evidence, temperature=temperature, draw=run, guidance=self._guidance)
+            for run in range(self._metric.n_runs)
         ]

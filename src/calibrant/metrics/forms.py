@@ -1,7 +1,7 @@
 """How a definition's keys are offered in a form. The server draws and reads them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -29,7 +29,7 @@ class FormField:
     """Where it is in the definition, if not at its key. Empty for a field that only the form has."""
 
     section: str = "rubric"
-    """Its place in the metric editor: `rubric`, `anchors`, `examples` or `scoring`."""
+    """Its place in the metric editor: `rubric`, `anchors`, `examples`, `scoring` or `alignment`."""
     item: Sequence["FormField"] = ()
     """Makes it a list of items that each have these fields. The first is an item's text."""
 
@@ -63,6 +63,22 @@ def example_fields() -> list[FormField]:
         FormField(f"{side}ing", label, "lines", ONE_PER_LINE, path=("examples", side), section="examples")
         for side, label in (("pass", "Passing examples"), ("fail", "Failing examples"))
     ]
+
+
+def example_rows_field(section: str) -> FormField:
+    hint = "A JSON list of rows, each with input, actual_output, label and why."
+    return FormField("example_rows", "Example rows", "json", hint, path=("examples", "rows"), section=section)
+
+
+def alignment_fields() -> list[FormField]:
+    fields = [
+        FormField("guidelines", "Guidelines", "lines", "For the judge alone. One on each line."),
+        example_rows_field(""),
+        FormField("weights", "Weights", "json", "Clear them if you change the criteria."),
+        FormField("head", "Trained head", hint="Clear it if you change the rubric."),
+        FormField("tuned_on", "Rows tuned on", hint="No calibration counts them. Keep it with the guidelines."),
+    ]
+    return [replace(each, section="alignment") for each in fields]
 
 
 def anchor_field(point: str, when: Mapping[str, Sequence[str]]) -> FormField:

@@ -14,10 +14,11 @@ from calibrant.core.definition import AnyCase, Text, Texts
 from calibrant.core.errors import RunStoppedError
 from calibrant.core.judging import Judge, JudgeRequest, NoProbabilitiesError, Option, Question
 from calibrant.core.limits import MAX_CRITERIA, MAX_DRAWS
+from calibrant.metrics.alignable import Alignable
 from calibrant.metrics.arithmetic import changes
-from calibrant.metrics.forms import YES_NO, FormField, anchor_field, choice, example_fields
+from calibrant.metrics.forms import YES_NO, FormField, alignment_fields, anchor_field, choice, example_fields
 from calibrant.metrics.grade import Grade, Grader, PlannedRequest, ScoringContext, gather_all, standard_error
-from calibrant.metrics.metric import Anchors, Choice, Examples, Instruction, Metric, check_anchors
+from calibrant.metrics.metric import Anchors, Choice, Instruction, check_anchors
 from calibrant.metrics.wording import Advice, graded_rule, of_text
 
 _SAMPLING = ("n_samples", "sampling_temperature", "early_stop")
@@ -30,7 +31,7 @@ _SHOWN_FIRST = ("input", "actual_output", "expected_output", "retrieval_context"
 _BINARY_POINTS = {"fail": "0", "no": "0", "false": "0", "pass": "1", "yes": "1", "true": "1"}
 
 
-class GEval(Metric):
+class GEval(Alignable):
     """A rubric in a paragraph or in steps. The score is the judge's expected point, mapped to 0..1."""
 
     title = "G-Eval"
@@ -44,7 +45,6 @@ class GEval(Metric):
     scale: Annotated[Literal["1-5", "binary"], AnyCase] = "1-5"
     anchors: Anchors = {}
     """What each point means: 1 to 5, or `fail` and `pass`."""
-    examples: Examples = Field(default_factory=Examples)
     method: Annotated[Literal["auto", "logprobs", "sample"], AnyCase] = "auto"
     """`auto` reads token probabilities where the judge has them, and samples otherwise."""
     n_samples: int = Field(default=20, ge=1, le=MAX_DRAWS)
@@ -87,7 +87,7 @@ class GEval(Metric):
     def is_binary(self) -> bool:
         return self.scale == "binary"
 
-    def grader(self, judge: Judge) -> Grader:
+    def own_grader(self, judge: Judge) -> Grader:
         return _Grader(self, judge)
 
     def fingerprint(self, planned: Sequence[PlannedRequest]) -> dict[str, Any]:
@@ -117,7 +117,7 @@ class GEval(Metric):
         *steps, last = self.evaluation_steps or [self.instruction]
         return [*map(Instruction, steps), Instruction(last, self.examples.meanings)]
 
-    def label_choices(self, *, binary: bool) -> list[Choice]:
+    def label_choices(self, *, binary: bool, criterion: str = "") -> list[Choice]:
         anchors = self.point_anchors if binary == self.is_binary else {}
         if binary:
             return [Choice("fail", "Fail", anchors.get("0", "")), Choice("pass", "Pass", anchors.get("1", ""))]
@@ -149,6 +149,7 @@ class GEval(Metric):
             *(anchor_field(point, {"points": ["", "1-5"]}) for point in "54321"),
             *(anchor_field(point, {"points": ["binary"]}) for point in ("pass", "fail")),
             *example_fields(),
+            *alignment_fields(),
         ]
 
 
@@ -158,6 +159,7 @@ class _Grader:
         self._judge, self.judge_name = judge, judge.name
         self._needs = metric.needs[metric.instruction]
         self._seen = metric.seen_fields
+        self._guidance = metric.guidance
         self._values = point_values(metric.points)
         self._question = Question(
             kind="rating",
@@ -200,7 +202,10 @@ class _Grader:
 
     def _query(self, context: ScoringContext) -> JudgeRequest:
         return JudgeRequest(
-            (self._question,), context.evidence(self._seen, self._needs, _SHOWN_FIRST), wants="probabilities"
+            (self._question,),
+            context.evidence(self._seen, self._needs, _SHOWN_FIRST),
+            wants="probabilities",
+            guidance=self._guidance,
         )
 
     def _draw(self, query: JudgeRequest, number: int) -> JudgeRequest:

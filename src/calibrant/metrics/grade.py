@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol, TypeVar
 from calibrant.core.case import REQUIRED_FIELDS, Case
 from calibrant.core.errors import RowError
 from calibrant.core.judging import Call, Judge, JudgeRequest, WritingRequest
-from calibrant.core.result import CriterionResult, SkippedCriterion
+from calibrant.core.result import NO_FEATURES, CriterionResult, Features, SkippedCriterion
 
 Explain = Literal["failing", "all", "none"]
 """Which rows get an explanation when that takes a request of its own."""
@@ -30,6 +30,7 @@ class Grade:
     """A requirement is unmet, which fails the row whatever its score."""
     standard_error: float = 0.0
     decided_by: str = "judge"
+    features: Features = NO_FEATURES
 
     def passes(self, threshold: float) -> bool:
         """A check has a bar of its own, so the threshold is not applied to its value again."""
@@ -54,6 +55,8 @@ class ScoringContext:
     log: list[Call] = field(default_factory=list)
     is_discarded: Callable[[Grade], bool] = lambda _: False
     """Whether another judge will replace that grade, so that nobody would see its explanation."""
+    rescored: Callable[[Grade], Grade] = lambda grade: grade
+    """What learned weights or a head will make of that grade."""
 
     def evidence(
         self, seen: Sequence[str], named: Sequence[str], first: Sequence[str] = REQUIRED_FIELDS
@@ -78,7 +81,7 @@ class ScoringContext:
         return SkippedCriterion(text, reason)
 
     def wants_explanation(self, grade: Grade, threshold: float) -> bool:
-        is_wanted = self.explain == "all" or (self.explain == "failing" and not grade.passes(threshold))
+        is_wanted = self.explain == "all" or (self.explain == "failing" and not self.rescored(grade).passes(threshold))
         return is_wanted and not self.is_discarded(grade)
 
     async def explanations(self, judge: Judge, query: JudgeRequest, choices: Iterable[str]) -> list[str]:

@@ -33,23 +33,12 @@ from calibrant.core.result import VERDICTS
 from calibrant.files.definitions import read_document, validate, without_blanks
 from calibrant.files.layout import find_root
 from calibrant.metrics.checks.definitions import Check
+from calibrant.metrics.examples import WORDING_ONLY
 from calibrant.metrics.forms import FormField, field_for
 from calibrant.metrics.grade import Grader, PlannedRequest
 from calibrant.metrics.wording import Advice
 
 LintRule = Literal["stacked", "vague", "unanchored", "graded_rule", "no_reference", "use_a_check", "off_scale"]
-
-
-class Examples(Definition):
-    """Outputs that show the judge what passing and failing look like."""
-
-    passing: Texts = Field(default=(), alias="pass")
-    failing: Texts = Field(default=(), alias="fail")
-
-    @property
-    def meanings(self) -> list[tuple[str, str]]:
-        sides = (("Passes", self.passing), ("Fails", self.failing))
-        return [(title, f"“{text}”") for title, texts in sides for text in texts]
 
 
 class KnownRow(Definition):
@@ -117,6 +106,14 @@ class Metric(Definition):
         """What turns that judge's answers about a row into a grade. It also says what it would ask, for estimates."""
         raise NotImplementedError
 
+    def combined(self, grader: Grader) -> Grader:
+        """The last word on the grades of its judge, whether that is one model, a panel or an escalation."""
+        return grader
+
+    def was_tuned_on(self, case: Case) -> bool:
+        """Whether the row shaped what the judge is told, so that it cannot measure the judge."""
+        return False
+
     def fingerprint(self, planned: Sequence[PlannedRequest]) -> dict[str, Any]:
         """The contract's part on scoring, given the requests that are planned for a row."""
         return self.scoring
@@ -132,7 +129,7 @@ class Metric(Definition):
         """The rubric as annotators read it."""
         return [Instruction(self.description or self.name)]
 
-    def label_choices(self, *, binary: bool) -> list[Choice]:
+    def label_choices(self, *, binary: bool, criterion: str = "") -> list[Choice]:
         """What annotators choose from, from worst to best."""
         return [Choice(label, label.capitalize()) for label in (("fail", "pass") if binary else VERDICTS)]
 
@@ -165,6 +162,9 @@ class Metric(Definition):
         """Whether people label it pass or fail, and not on five points."""
         return True
 
+    def is_binary_for(self, criterion: str) -> bool:
+        return self.is_binary
+
     @property
     def floors(self) -> dict[str, str]:
         """The criteria that each get a verdict of their own, with the verdict that each must reach."""
@@ -186,11 +186,17 @@ class Metric(Definition):
     @property
     def rubric(self) -> dict[str, Any]:
         """What the judge and the annotators are asked."""
-        return self.model_dump(mode="json", by_alias=True, include=set(self.rubric_keys))
+        return self.model_dump(mode="json", by_alias=True, include=set(self.rubric_keys), context=WORDING_ONLY)
+
+    @property
+    def wording_version(self) -> str:
+        """A hash of what annotators are asked. Each label records it."""
+        return digest(self.rubric, 12)
 
     @property
     def rubric_version(self) -> str:
-        return digest(self.rubric, 12)
+        """A hash of what the judge is asked."""
+        return self.wording_version
 
     @property
     def scoring(self) -> dict[str, Any]:

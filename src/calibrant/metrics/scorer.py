@@ -74,6 +74,7 @@ class Scorer:
             borderline=borderline,
             arithmetic=grade.arithmetic,
             calls=tuple(context.log),
+            features=grade.features,
         )
 
     def checks_text_of(self, names: Collection[str]) -> bool:

@@ -58,6 +58,7 @@ class Model(ABC):
     address: str = ""
     """Tells apart servers that use the same model name."""
     slow_to_explain: bool = False
+    gives_states: bool = False
     max_concurrency: int = 256
     concurrency: int | None = None
     """The calls to keep in flight, for a model whose waits say nothing about overload."""

@@ -9,8 +9,9 @@ from string import Template
 from typing import Any
 
 from calibrant.core import placeholders
-from calibrant.core.judging import NOT_APPLICABLE, JudgeRequest, Question
+from calibrant.core.judging import NOT_APPLICABLE, Guidance, JudgeRequest, Question, object_schema
 from calibrant.models.fencing import fence
+from calibrant.models.guidance import guidance_text
 
 _TOKENS_PER_REPLY = 300
 _TOKENS_PER_QUESTION = 150
@@ -35,7 +36,7 @@ def reply_keys(questions: tuple[Question, ...]) -> list[tuple[str, str]]:
 
 
 def render(query: JudgeRequest) -> ChatPrompt:
-    system, schema = _rubric(query.questions, query.wants)
+    system, schema = _rubric(query.questions, query.wants, query.guidance)
     user = fence(query.evidence)
     if query.given:
         keys = [choice_key for choice_key, _ in reply_keys(query.questions)]
@@ -45,7 +46,7 @@ def render(query: JudgeRequest) -> ChatPrompt:
 
 
 @lru_cache(maxsize=1024)
-def _rubric(questions: tuple[Question, ...], wants: str) -> tuple[str, dict[str, Any]]:
+def _rubric(questions: tuple[Question, ...], wants: str, guidance: Guidance | None) -> tuple[str, dict[str, Any]]:
     properties: dict[str, Any] = {}
     shapes: list[str] = []
     for question, (choice_key, explanation_key) in zip(questions, reply_keys(questions), strict=True):
@@ -61,9 +62,10 @@ def _rubric(questions: tuple[Question, ...], wants: str) -> tuple[str, dict[str,
     else:
         template = "criteria"
         described = "\n\n".join(f"Criterion {n}: {_describe(each)}" for n, each in enumerate(questions, 1))
+    if guidance:
+        described += f"\n\n{guidance_text(guidance).rstrip()}"
     system = _template(template).substitute(questions=described, reply="{" + ", ".join(shapes) + "}")
-    schema = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
-    return system, schema
+    return system, object_schema(**properties)
 
 
 def _choice_form(question: Question) -> tuple[dict[str, Any], str]:

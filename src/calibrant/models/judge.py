@@ -77,6 +77,9 @@ class ModelJudge:
     async def probe(self, query: Query, log: list[Call]) -> None:
         await (self.write(query, dict, log) if isinstance(query, WritingRequest) else self.ask(query, log))
 
+    def stop(self, reason: RunStoppedError) -> None:
+        self._context.stop(reason)
+
     def most_cost(self, request: Mapping[str, Any]) -> float | None:
         """No tokenizer makes more tokens than there are bytes."""
         size = len(json.dumps(request, ensure_ascii=False).encode())

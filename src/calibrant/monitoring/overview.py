@@ -171,7 +171,7 @@ class Overview:
             summary = latest[0].summary if latest else MetricSummary(metric.name, judge=metric.judge)
             minimum = self.gate.minimum_for(metric.name) if self.has_gate else 0.0
             alerts = [due.sentence(self.now) for due in each.alerts]
-            reports.append(MetricReport(summary, minimum, each.evidence, self.gate.require, due=alerts))
+            reports.append(MetricReport(summary, minimum, each.evidence, self.gate.least_band, due=alerts))
             if latest and (unjudged := latest[0].count("over_budget")):
                 text = f"{metric.name}: {count(unjudged, 'event')} came after the budget was reached, and got no score."
                 notes.append(Caveat("over_budget", text, metric=metric.name))

@@ -4,6 +4,7 @@ import re
 import threading
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,18 @@ def preset_file(workspace: Workspace, name: str) -> Path:
     """The file that a preset of this name has, or would have."""
     stem = stem_for(name)
     return named(stem, workspace.presets) or workspace.root / layout.METRICS_FOLDER / f"{stem}.yaml"
+
+
+def free_preset(workspace: Workspace, data: dict[str, Any]) -> tuple[Path, dict[str, Any]]:
+    """A file for a new preset, whose name is numbered if it is taken. A file that holds just that will do."""
+    named_data, copies = data, 1
+    while (path := preset_file(workspace, named_data["name"])).exists():
+        with suppress(UsageError):
+            if snapshot(path).data == named_data:
+                break
+        copies += 1
+        named_data = data | {"name": f"{data['name'][:50]} {copies}"}
+    return path, named_data
 
 
 def plans_using(workspace: Workspace) -> dict[str, list[str]]:

@@ -8,6 +8,7 @@ from calibrant.core import placeholders
 from calibrant.core.definition import AnyCase, Definition, OneOrMore, Share, Shorthand, Text, Texts
 from calibrant.core.judge_spec import JudgeSpec
 from calibrant.core.limits import MAX_CRITERIA
+from calibrant.core.lock import ONE_ANNOTATOR, Band
 from calibrant.core.secrets import literal_key_in, literal_key_in_url, refuse_literal_key
 from calibrant.metrics.metric import AnyMetric
 from calibrant.project.live import Live
@@ -20,6 +21,12 @@ class Gate(Definition):
     """A different minimum for some metrics, by name."""
     require: Annotated[Literal["ci", "unattended"], AnyCase] | None = None
     """The calibration band that every judged metric must hold."""
+    annotators: int = Field(default=2, ge=1, le=2)
+    """With 1, the band `ci (one annotator)` meets `require: ci`."""
+
+    @property
+    def least_band(self) -> Band | None:
+        return ONE_ANNOTATOR if (self.require, self.annotators) == ("ci", 1) else self.require
 
     def minimum_for(self, metric: str) -> float:
         return self.metrics.get(metric, self.min_pass_rate)

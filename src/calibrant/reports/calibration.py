@@ -1,24 +1,22 @@
 """What a calibration's report holds, whatever shows it."""
 
-import json
 import os
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-from pydantic import TypeAdapter
+from typing import Any, Literal
 
 from calibrant.core.errors import Message, remedy
 from calibrant.core.figures import Figure
-from calibrant.core.formats import figure
-from calibrant.files.text import write_text
+from calibrant.core.formats import count, figure
+from calibrant.reports.saving import adapter, save_report
 from calibrant.stats.annotators import AnnotatorAgreement
-from calibrant.stats.bands import MAX_ERROR_SHARE, MIN_ALPHA
+from calibrant.stats.bands import LINES, MAX_ERROR_SHARE, MIN_ALPHA, MIN_ROWS, MIN_ROWS_TO_ALIGN
 from calibrant.stats.calibration import Calibration
 from calibrant.stats.escalation import EscalationFit
 from calibrant.stats.scale import Scale
 from calibrant.stats.stability import ProbeEffect, Travel
+
+_WORST = 10
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,20 @@ class Disagreement:
     judge: int
     score: float
     explanation: str
+    key: str = ""
+    """The row's in the corpus."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """The whole row. `input` and `output` are only its start."""
+    note: str = ""
+    """What its annotators wrote."""
+
+
+@dataclass(frozen=True)
+class NextStep:
+    """The one thing to do after a calibration. A page has a button for each `action`."""
+
+    action: Literal["calibrate", "relabel", "apply", "lock", "label", "align"]
+    text: Message
 
 
 @dataclass(frozen=True)
@@ -54,12 +66,20 @@ class JudgeReport:
     strata: tuple[Part, ...] = ()
     criteria: tuple[Part, ...] = ()
     disagreements: tuple[Disagreement, ...] = ()
-    """The worst, and never of held-out rows."""
+    """From the worst down, then those that a correction ended. Never of held-out rows."""
     escalation: EscalationFit | None = None
     probes: tuple[tuple[str, ProbeEffect], ...] = ()
     served: tuple[str, ...] = ()
     """The models that the provider said it served."""
     is_recorded: bool = False
+    key: str = ""
+    """The metric's."""
+    arguments: str = ""
+    """What names this metric, these labels and this judge to a command."""
+
+    @property
+    def worst(self) -> tuple[Disagreement, ...]:
+        return tuple(each for each in self.disagreements[:_WORST] if each.human != each.judge)
 
     @property
     def mostly_answered(self) -> bool:
@@ -67,20 +87,30 @@ class JudgeReport:
 
     @property
     def advice(self) -> str:
-        figures = self.figures
+        return self.next_step.text
+
+    @property
+    def next_step(self) -> NextStep:
+        figures, has_metric = self.figures, bool(self.contract)
         alpha, kappa, fitted = figures.annotators.alpha.value, figures.kappa.value, figures.kappa_fitted.value
+
+        def step(action: Any, text: str, code: str, *, needs_metric: bool = True) -> NextStep:
+            how = remedy(code, metric=self.key or "METRIC", arguments=self.arguments or "METRIC", size=size)
+            return NextStep(action, Message(text, how if has_metric or not needs_metric else remedy("write_metric")))
+
+        size = min(200, max(MIN_ROWS, figures.n + (figures.more_labels or MIN_ROWS)))
+        if has_metric and not self.mostly_answered:
+            return step("calibrate", f"{count(self.errors, 'row')} could not be judged.", "calibrate_again")
         if alpha is not None and alpha < MIN_ALPHA:
-            return "Go through the rows where the annotators differ, anchor each point to a behaviour, and label again."
-        if figures.better_cuts and kappa is not None and fitted is not None and fitted > kappa:
-            how = remedy("apply_cuts") if self.contract else "Write the rubric as a metric to apply them."
-            return Message(f"Fitted cuts would lift kappa from {kappa:.2f} to {fitted:.2f}.", how)
+            return step("relabel", "Anchor each point of the rubric to a behaviour, then label again.", "new_round")
         if figures.band != "none":
-            return Message(remedy("swap_and_lock"))
-        if figures.more_labels:
-            return f"Label about {figures.more_labels:,} more rows, with two annotators each."
-        if kappa is None:
-            return "Label both good and bad rows, and see that the judge can score them."
-        return "Read the disagreements. Sharpen the rubric where the judge misreads it, or try a stronger judge."
+            return step("lock", "Pin this evidence, so that CI can require it.", "lock_metric")
+        if figures.better_cuts and kappa is not None and fitted is not None and fitted > max(kappa, LINES["ci"]):
+            return step("apply", f"Fitted cuts would lift kappa from {kappa:.2f} to {fitted:.2f}.", "apply_cuts")
+        if figures.more_labels or kappa is None or figures.n < MIN_ROWS_TO_ALIGN:
+            amount = f"about {figures.more_labels:,} more rows" if figures.more_labels else "more rows, good and bad"
+            return step("label", f"Label {amount}.", "sample_more")
+        return step("align", "Let the labels teach the judge.", "align", needs_metric=False)
 
     def headlines(self) -> list[tuple[str, str, str]]:
         """Each headline figure's title, its value, and its interval or note."""
@@ -109,7 +139,7 @@ class JudgeReport:
         return [*by_rows, *([("Criterion", self.criteria)] if self.criteria else [])]
 
     def as_dict(self) -> dict[str, Any]:
-        figures, plain = self.figures, _adapter(JudgeReport).dump_python(self, mode="json")
+        figures, plain = self.figures, adapter(JudgeReport).dump_python(self, mode="json")
         kappas = [name for name in vars(figures) if name.startswith("kappa")] + ["spearman", "missed_failures"]
         return {
             "n": figures.n,
@@ -124,7 +154,13 @@ class JudgeReport:
             "more_labels": figures.more_labels,
             "confusion": figures.confusion,
             "better_cuts": figures.better_cuts,
-            **{key: value for key, value in plain.items() if key not in ("name", "figures", "is_recorded")},
+            **{
+                key: value
+                for key, value in plain.items()
+                if key not in ("name", "figures", "is_recorded", "key", "arguments")
+            },
+            "disagreements": plain["disagreements"][: len(self.worst)],
+            "next_step": self.next_step.action,
             "probes": dict(plain["probes"]),
         }
 
@@ -156,19 +192,14 @@ class CalibrationReport:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the report as .json, or as self-contained .html with plots."""
-        if Path(path).suffix.lower() == ".json":
-            write_text(Path(path), json.dumps(self.as_dict(), indent=2) + "\n")
-            return
-        from calibrant.reports.html import write_html
-
-        write_html(Path(path), "calibration_report.html", report=self)
+        save_report(Path(path), self, "calibration_report.html")
 
     def stored(self) -> Any:
-        return _adapter(CalibrationReport).dump_python(self, mode="json")
+        return adapter(CalibrationReport).dump_python(self, mode="json")
 
     @staticmethod
     def from_stored(stored: Any) -> "CalibrationReport":
-        report: CalibrationReport = _adapter(CalibrationReport).validate_python(stored)
+        report: CalibrationReport = adapter(CalibrationReport).validate_python(stored)
         return report
 
     def as_dict(self) -> dict[str, Any]:
@@ -184,8 +215,3 @@ class CalibrationReport:
             },
             "judges": {judge.name: judge.as_dict() for judge in self.judges},
         }
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)

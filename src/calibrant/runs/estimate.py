@@ -1,9 +1,10 @@
 """What a spec would cost, worked out with no judge call."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, astuple, dataclass
 from itertools import islice
+from typing import Any
 
 from calibrant.core.case import Case
 from calibrant.core.judging import WritingRequest
@@ -41,6 +42,17 @@ class Estimate:
     low: Amounts
     high: Amounts
 
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def total(estimates: Sequence[Estimate]) -> Estimate:
+    def summed(amounts: Sequence[Amounts]) -> Amounts:
+        return Amounts(*(None if None in each else sum(each) for each in zip(*map(astuple, amounts), strict=True)))  # type: ignore[arg-type]
+
+    ends = (summed([each.low for each in estimates]), summed([each.high for each in estimates]))
+    return Estimate("in all", "", sum(each.rows for each in estimates), sum(each.cached for each in estimates), *ends)
+
 
 async def estimate(runner: Runner, cases: Iterable[Case]) -> list[Estimate]:
     ends = [(Amounts(), Amounts()) for _ in runner.scorers]
@@ -63,6 +75,15 @@ async def estimate(runner: Runner, cases: Iterable[Case]) -> list[Estimate]:
                     _add(ends[index][end], request, end)
     names = [(each.metric.name, each.grader.judge_name if each.grader else "") for each in runner.scorers]
     return [Estimate(*name, rows, hits, *amounts) for name, hits, amounts in zip(names, cached, ends, strict=True)]
+
+
+def estimate_requests(name: str, planned: Sequence[PlannedRequest]) -> Estimate:
+    """Of requests that belong to no row."""
+    ends = Amounts(), Amounts()
+    for request in planned:
+        for end in (0, 1) if request.certain else (1,):
+            _add(ends[end], request, end)
+    return Estimate(name, planned[0].judge.name, 0, 0, *ends)
 
 
 def _judge_of(request: PlannedRequest) -> ModelJudge:

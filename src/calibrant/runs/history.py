@@ -70,7 +70,7 @@ def report(workspace: Workspace, run: Run, *, by: Sequence[str] = ()) -> RunRepo
                 summary,
                 gate.minimum_for(summary.name),
                 standing.evidence and standing.evidence.for_served(summary.served_models),
-                gate.require,
+                gate.least_band,
                 changes.get(summary.name),
                 {column: {value: parts[index] for value, parts in found.items()} for column, found in slices.items()},
                 [due.sentence(now) for due in standing.alerts if standing.evidence],

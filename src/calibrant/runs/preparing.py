@@ -237,10 +237,10 @@ def _overridden(workspace: Workspace, metrics: list[NamedMetric], overrides: Map
 def _gate(gate: Gate, bound_metrics: Sequence[BoundMetric], min_pass_rate: float | None) -> Gate:
     """The gate with each metric under its display name."""
     if min_pass_rate is not None:
-        return Gate(min_pass_rate=min_pass_rate, require=gate.require)
+        return gate.model_copy(update={"min_pass_rate": min_pass_rate, "metrics": {}})
     names = {fold(name): each.metric.name for each in bound_metrics for name in (each.key, each.metric.name)}
     for name in gate.metrics:
         if fold(name) not in names:
             raise UsageError(f"gate.metrics: the plan has no metric '{name}'. {did_you_mean(name, names.values())}")
     minimums = {names[fold(name)]: minimum for name, minimum in gate.metrics.items()}
-    return Gate(min_pass_rate=gate.min_pass_rate, metrics=minimums, require=gate.require)
+    return gate.model_copy(update={"metrics": minimums})

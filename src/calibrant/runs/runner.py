@@ -74,7 +74,7 @@ class Runner:
         self.scorers = [
             Scorer(
                 each.metric,
-                self._grader(each.metric, each.judge) if each.judge else None,
+                each.metric.combined(self._grader(each.metric, each.judge)) if each.judge else None,
                 explain=spec.config.explain,
                 mandatory=self.target.mandatory if self.target else frozenset(),
             )
@@ -82,11 +82,20 @@ class Runner:
         ]
 
     @classmethod
-    def ready(cls, workspace: Workspace, spec: RunSpec, origin: str, budget: Budget | None = None) -> Self:
+    def ready(
+        cls,
+        workspace: Workspace,
+        spec: RunSpec,
+        origin: str,
+        budget: Budget | None = None,
+        clients: ModelClients | None = None,
+    ) -> Self:
         """One that may spend, with its replies journalled under `origin`. Close it afterwards."""
         store, cap = workspace.store, spec.config.max_cost
         budget = budget or (None if cap is None else Budget(store.ledger, cap))
-        runner = cls(workspace, spec, Journal(store.replies, origin, since=spec.replies_since), budget=budget)
+        runner = cls(
+            workspace, spec, Journal(store.replies, origin, since=spec.replies_since), budget=budget, clients=clients
+        )
         runner.check_ready()
         return runner
 
@@ -165,7 +174,26 @@ class Runner:
 
     async def score_now(self, cases: Sequence[Case]) -> list[list[Result]]:
         """Score a few rows outside any stored run, and stamp the results with their contracts."""
-        rows: list[ScoredRow] = await gather_all(lambda case: self.score(0, case), cases)
+        return self._stamped(await gather_all(lambda case: self.score(0, case), cases))
+
+    async def score_all(self, cases: Sequence[Case], progress: Callable[[int], None]) -> list[list[Result]]:
+        """Like `score_now`, for many rows. `progress` is told how many are done, and may raise `RunStoppedError`."""
+        rows: list[ScoredRow] = []
+
+        async def score(row: tuple[int, Case]) -> None:
+            rows.append(await self.score(*row))
+
+        def flush() -> None:
+            try:
+                progress(len(rows))
+            except RunStoppedError as reason:
+                self.context.stop(reason)
+
+        await self.work_through(enumerate(cases), len(cases), score, flush)
+        self.context.check_running()
+        return self._stamped(sorted(rows, key=lambda row: row.position))
+
+    def _stamped(self, rows: Sequence[ScoredRow]) -> list[list[Result]]:
         stamps = [
             (scorer.contract().id, each.preset) for scorer, each in zip(self.scorers, self.spec.metrics, strict=True)
         ]

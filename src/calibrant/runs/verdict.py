@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from calibrant.core.formats import count, money, quoted
-from calibrant.core.lock import BANDS
+from calibrant.core.lock import BANDS, ONE_ANNOTATOR
 from calibrant.core.summary import Run
 from calibrant.core.verdict import Caveat, Requirement, Verdict
 from calibrant.runs.metric_report import MetricReport
@@ -52,6 +52,8 @@ def _requirements(metric: MetricReport) -> Iterator[Requirement]:
             yield "met"
         else:
             text = f"the gate requires the band {metric.required_band}, but it is {metric.standing}"
+            if metric.evidence and (metric.evidence.band, metric.required_band) == (ONE_ANNOTATOR, "ci"):
+                text += ". Have a second person label, or give the gate `annotators: 1`"
             yield _about(metric, "band", text, "missed")
     if metric.change:
         yield metric.change.requirement

@@ -3,16 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from calibrant.core.figures import Figure, exceeds
+from calibrant.core.lock import ONE_ANNOTATOR, Band
 from calibrant.stats.sampling import HOLDOUT_SHARE
-
-Band = Literal["none", "ci", "unattended"]
 
 LINES: dict[Band, float] = {"ci": 0.6, "unattended": 0.8}
 MIN_ALPHA = 0.6
 MIN_ROWS = 50
+MIN_ROWS_TO_ALIGN = 30
 MAX_ERROR_SHARE = 0.05
 MIN_CASES = 10
 """The fewest rows that show anything: of those that people passed, that they failed, and that the judge decided."""
@@ -58,11 +57,15 @@ def decide_band(evidence: BandInputs) -> BandDecision:
     """The highest band whose every condition holds."""
     band: Band = "none"
     earned: list[str] = []
-    for candidate, line in LINES.items():
-        if obstacles := _corpus_obstacles(evidence) + _judge_obstacles(evidence, line):
+    lines = LINES
+    if evidence.rows_labelled_twice < MIN_ROWS:
+        lines = {ONE_ANNOTATOR: LINES["ci"]} | LINES
+    for candidate, line in lines.items():
+        if obstacles := _corpus_obstacles(evidence, candidate) + _judge_obstacles(evidence, line):
             reasons = list(dict.fromkeys(obstacle.reason for obstacle in obstacles))
             if more := _rows_to_settle(obstacles):
-                reasons.append(f"About {more:,} more rows, each labelled by two people, would settle it.")
+                by = "" if candidate == ONE_ANNOTATOR else ", each labelled by two people,"
+                reasons.append(f"About {more:,} more rows{by} would settle it.")
             if earned:
                 earned.append(f"It falls short of {candidate}.")
             return BandDecision(band, " ".join(earned + reasons), more)
@@ -83,7 +86,7 @@ def _rows_to_settle(obstacles: list[_Obstacle]) -> int | None:
     return int(math.ceil(need / step) * step)
 
 
-def _corpus_obstacles(evidence: BandInputs) -> list[_Obstacle]:
+def _corpus_obstacles(evidence: BandInputs, band: Band) -> list[_Obstacle]:
     obstacles = [_Obstacle(reason) for reason in evidence.objections]
     alpha, twice = evidence.alpha.value, evidence.rows_labelled_twice
     if alpha is not None and exceeds(MIN_ALPHA, alpha):
@@ -93,8 +96,12 @@ def _corpus_obstacles(evidence: BandInputs) -> list[_Obstacle]:
                 "ambiguous. Rewrite it and label again before you touch the judge."
             )
         )
-    if twice < MIN_ROWS:
-        reason = f"A band needs {MIN_ROWS} scored rows with two or more annotators; this corpus has {twice}."
+    if band == ONE_ANNOTATOR:
+        if evidence.rows < MIN_ROWS:
+            reason = f"A band needs {MIN_ROWS} scored rows; this corpus has {evidence.rows}."
+            obstacles.append(_Obstacle(reason, MIN_ROWS - evidence.rows))
+    elif twice < MIN_ROWS:
+        reason = f"That needs {MIN_ROWS} scored rows with two or more annotators; this corpus has {twice}."
         obstacles.append(_Obstacle(reason, MIN_ROWS - twice))
     elif alpha is None:
         obstacles.append(_Obstacle(str(evidence.alpha.note)))

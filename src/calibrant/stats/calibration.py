@@ -8,9 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from calibrant.core.figures import Figure, exceeds
+from calibrant.core.lock import BANDS, Band
 from calibrant.stats.agreement import confusion_matrix, missed_failures, plain_kappa, spearman, weighted_kappa
 from calibrant.stats.annotators import AnnotatorAgreement, annotator_agreement
-from calibrant.stats.bands import LINES, Band, BandInputs, decide_band
+from calibrant.stats.bands import BandInputs, decide_band
 from calibrant.stats.corpus import LabelledColumns, LabelledRow
 from calibrant.stats.correction import JudgeAccuracy, judge_accuracy
 from calibrant.stats.cuts import can_fit, cross_validated_labels, cuts_worth_keeping
@@ -102,7 +103,7 @@ def calibrate_judge(
             evidence = evidence_of(*pool.kappas(BOUND_RISK / tries, shares))
             alone = decide_band(evidence_of(*latest.kappas(BOUND_RISK)))
             alone = replace(alone, why=f"In the latest measurement alone: {alone.why}")
-            decision = min(decide_band(evidence), alone, key=lambda each: LINES.get(each.band, 0))
+            decision = min(decide_band(evidence), alone, key=lambda each: BANDS.index(each.band))
             measurements += max(len(row.earlier) for row in comparable)
 
     development = ~corpus.held_out

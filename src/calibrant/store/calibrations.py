@@ -1,4 +1,4 @@
-"""Calibrations and swap tests, each with its full report; and the measurements that calibrations pool."""
+"""Calibrations, swap tests and alignments, each with its full report; and the measurements that calibrations pool."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from calibrant.core.hashing import digest
 from calibrant.store.database import Repository
 from calibrant.store.schema.labels import calibrations, measurements
 
-Kind = Literal["calibration", "swap"]
+Kind = Literal["calibration", "swap", "alignment"]
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class Calibrations(Repository):
         row = self._latest(["report"], kind, metric, None)
         return row[0] if row else None
 
-    def history(self, metric: str) -> list[Record]:
-        return self._db.records(Record, calibrations, metric=metric, kind="calibration")
+    def history(self, metric: str, kind: Kind = "calibration") -> list[Record]:
+        return self._db.records(Record, calibrations, metric=metric, kind=kind)
 
     def measurements(self, contract: str, served: Sequence[str], since: float) -> list[Measurement]:
         recent, place = measurements.c.replied_at >= since, {"contract": contract, "served": digest(served)}

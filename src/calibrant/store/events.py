@@ -205,6 +205,15 @@ class Events(Repository):
         conditions += [_events.key == key] if key else []
         return self._with_results(*conditions, limit=limit)
 
+    def newest(self, monitor: str, limit: int, *, before: int | None = None, after: int | None = None) -> list[Event]:
+        """Events by their numbers, the nearest to that one first."""
+        query = select(*_EVENT).where(_events.monitor == monitor).limit(limit)
+        if after is not None:
+            query = query.where(_events.number > after).order_by(_events.number)
+        else:
+            query = query.where(*([] if before is None else [_events.number < before])).order_by(_events.number.desc())
+        return [_event(*row) for row in self._db.read(query)]
+
     def delete_older_than(self, monitor: str, moment: float) -> int:
         """Delete events with their results, in short transactions that let ingest go on."""
         old = select(_events.number).where(_events.monitor == monitor, _events.received_at < moment)

@@ -71,19 +71,21 @@ class Labels(Repository):
             if new_round:
                 newest = connection.scalar(select(func.max(labels.c.round)).where(labels.c.metric == metric))
                 current = max(current, newest or 0) + 1
-            if given:
+            if given or new_round:
                 self._mark_changed(connection, metric, current)
             self._db.upsert(connection, corpus_rows, row_values, keep=("created_at",))
             place = {"metric": metric, "round": current, "created_at": now}
             values = [place | asdict(label) | {"criterion_key": digest(label.criterion)} for label in given]
             self._db.upsert(connection, labels, values)
 
-    def retract(self, metric: str, row_key: str, annotator: str) -> None:
-        """Remove one annotator's label of a whole row from the current round. Labels of its criteria stay."""
+    def retract(self, metric: str, row_key: str, annotator: str, criterion: str = "") -> None:
+        """Remove one annotator's label, of a whole row or of one criterion, from the current round."""
         theirs = (labels.c.metric == metric, labels.c.row_key == row_key, labels.c.annotator == annotator)
         with self._db.writing() as connection:
             current = _round(connection, metric)
-            connection.execute(delete(labels).where(*theirs, labels.c.criterion == "", labels.c.round == current))
+            connection.execute(
+                delete(labels).where(*theirs, labels.c.criterion == criterion, labels.c.round == current)
+            )
             self._mark_changed(connection, metric, current)
 
     def mark_in_a_file(self, metric: str, made_before: float) -> None:

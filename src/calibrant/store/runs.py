@@ -194,10 +194,10 @@ class Runs(Repository):
             for summary in run.summaries if metric is None else [run.summaries[metric]]:
                 yield _result(row_id, summary, "error", None, {"reason": reason, "error": "not_reached"})
 
-    def cases(self, run: Run) -> Iterator[Case]:
-        """Every row, with what the application returned for it."""
+    def cases(self, run: Run, positions: range | None = None) -> Iterator[Case]:
+        """Every row, or those at the `positions`, with what the application returned for it."""
         query = select(run_rows.c.row_id, run_rows.c.fields, run_rows.c.fetched).where(run_rows.c.run_id == run.id)
-        return (_case(*row) for row in self._paged(query, run_rows.c.position, range(run.size)))
+        return (_case(*row) for row in self._paged(query, run_rows.c.position, positions or range(run.size)))
 
     def find(self, run: Run, wanted: ResultFilter, *, limit: int, offset: int = 0) -> list[StoredResult]:
         """One page of stored results, with their rows."""

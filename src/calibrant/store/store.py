@@ -8,6 +8,7 @@ from calibrant.store.labels import Labels
 from calibrant.store.ledger import Ledger
 from calibrant.store.monitors import Monitors
 from calibrant.store.replies import Replies
+from calibrant.store.reviews import Reviews
 from calibrant.store.runs import Runs
 from calibrant.store.tasks import CalibrationTasks, Workers
 from calibrant.store.turns import Turns
@@ -20,6 +21,7 @@ class Store:
         self.replies = Replies(database)
         self.ledger = Ledger(database)
         self.labels = Labels(database)
+        self.reviews = Reviews(database)
         self.calibrations = Calibrations(database)
         self.monitors = Monitors(database)
         self.events = Events(database)

@@ -58,6 +58,8 @@ class CalibrationTask:
     size: int = 0
     problem: list[Any] = field(default_factory=list)
     """The parts of a `Message`."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Those of an alignment or a discovery."""
 
 
 class CalibrationTasks(Repository):

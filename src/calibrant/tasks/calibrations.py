@@ -1,4 +1,4 @@
-"""Calibrations that the server is asked for: one at a time for each metric."""
+"""Calibrations, alignments and discoveries that the server is asked for: one at a time for each metric or source."""
 
 import secrets
 import time
@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+from calibrant.alignment.aligner import Aligner
+from calibrant.alignment.options import AlignOptions
+from calibrant.authoring.discovery import discover
 from calibrant.calibration.calibrate import Calibrator
 from calibrant.calibration.labelled_rows import LabelSource, calibration_set
 from calibrant.calibration.stability import swap_test
@@ -13,7 +16,9 @@ from calibrant.core.errors import CalibrantError, Message, RunStoppedError, Usag
 from calibrant.core.judge_spec import JudgeSpec
 from calibrant.core.notices import notices
 from calibrant.files.definitions import validate
+from calibrant.labels.review import Source, source_by_key
 from calibrant.project.catalogue import Catalogue, ListedMetric
+from calibrant.project.uploads import dataset_path
 from calibrant.project.workspace import Workspace
 from calibrant.runs.config import RunConfig
 from calibrant.runs.lifecycle import CANCELLED, Progress
@@ -29,9 +34,47 @@ def start_calibration(
         raise UsageError("Cuts are written to a preset. Save this metric as one first.")
     calibration_set(workspace, listed.key, listed.loaded, LabelSource(), RunConfig())  # Refuses unusable labels now.
     written = [each if isinstance(each, str) else each.written() for each in judges]
-    task = CalibrationTask(listed.key, secrets.token_hex(8), True, False, kind, written, max_cost, time.time())
+    _start(workspace, listed.key, f"'{listed.name}' is being calibrated", kind, written, max_cost)
+
+
+def aligner_for(
+    workspace: Workspace, listed: ListedMetric, options: dict[str, Any], max_cost: float | None, **more: Any
+) -> Aligner:
+    """`options` are those of an alignment as JSON, and `data`: a dataset of the workspace for a teacher to label."""
+    chosen = {name: value for name, value in options.items() if name != "data"}
+    chosen |= {
+        name: validate(JudgeSpec, each, workspace.root) for name, each in chosen.items() if isinstance(each, dict)
+    }
+    data = dataset_path(workspace, options["data"]) if options.get("data") and options.get("teacher") else None
+    config = RunConfig(data, max_cost=max_cost)
+    return Aligner(workspace, listed.loaded, listed.path, LabelSource(), config, AlignOptions(**chosen), **more)
+
+
+def start_alignment(
+    workspace: Workspace, listed: ListedMetric, options: dict[str, Any], max_cost: float | None
+) -> None:
+    aligner_for(workspace, listed, options, max_cost)  # Refuses unusable labels now.
+    _start(workspace, listed.key, f"'{listed.name}' is being calibrated", "align", [], max_cost, options)
+
+
+def start_discovery(workspace: Workspace, source: Source, writer: str | None, max_cost: float | None) -> None:
+    _start(workspace, source.key, "These rows are being read", "discover", [], max_cost, {"writer": writer})
+
+
+def _start(
+    workspace: Workspace,
+    key: str,
+    subject: str,
+    kind: str,
+    judges: list[Any],
+    max_cost: float | None,
+    options: dict[str, Any] | None = None,
+) -> None:
+    task = CalibrationTask(
+        key, secrets.token_hex(8), True, False, kind, judges, max_cost, time.time(), options=options or {}
+    )
     if not workspace.store.calibration_tasks.add(task):
-        raise UsageError(f"'{listed.name}' is being calibrated already. Wait for that, or cancel it.")
+        raise UsageError(f"{subject} already. Wait for that, or cancel it.")
 
 
 def latest_calibration(workspace: Workspace, key: str) -> dict[str, Any] | None:
@@ -76,7 +119,16 @@ async def _carry_out(workspace: Workspace, task: CalibrationTask) -> None:
         move(0)
         return move
 
+    if task.kind == "discover":
+        source, config = source_by_key(workspace, task.metric), RunConfig(max_cost=task.max_cost)
+        await discover(workspace, source, task.options["writer"], config, progress, task.created_at)
+        return
     listed = Catalogue(workspace).find(task.metric)
+    if task.kind == "align":
+        await aligner_for(
+            workspace, listed, task.options, task.max_cost, stages=progress, began=task.created_at
+        ).align()
+        return
     judges = [validate(JudgeSpec, each, workspace.root) for each in task.judges]
     preset, config = listed.key if listed.path else None, RunConfig(max_cost=task.max_cost)
     calibrator = Calibrator(

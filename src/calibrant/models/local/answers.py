@@ -1,6 +1,8 @@
 """Turning the probabilities of the model's replies into answers on each question's own scale."""
 
+import base64
 import random
+import struct
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
@@ -18,11 +20,18 @@ def read_answers(query: JudgeRequest, results: list[Any], seed: str | None) -> t
     """With a seed each choice is drawn from its probabilities; without, it is the likeliest."""
     if query.wants == "explanations":
         return tuple(Answer(choice, text) for choice, text in zip(query.given, results, strict=True))
+    if query.wants == "states":
+        return tuple(Answer("", state=_state(text)) for _, text in zip(query.questions, results, strict=True))
     if len(results) != sum(1 + bool(q.when) + bool(lettered_options(q)) for q in query.questions):
         raise UnreadableReplyError("it does not hold one answer per question")
     remaining = iter(results)
     chance = None if seed is None else random.Random(seed)
     return tuple(_choose(_probabilities(question, remaining), chance) for question in query.questions)
+
+
+def _state(encoded: str) -> tuple[float, ...]:
+    packed = base64.b64decode(encoded)
+    return struct.unpack(f"<{len(packed) // 2}e", packed)
 
 
 def _probabilities(question: Question, results: Iterator[Mapping[str, float]]) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """Running requests on the loaded model: weighing fixed replies, writing free ones, or reading a hidden state."""
 
+import base64
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ from calibrant.models.local.chat import Chat
 from calibrant.models.local.network import load_network
 from calibrant.models.local.runtime import free_memory
 from calibrant.models.local.tree import REMEMBERED_TOKENS, TOKENS_PER_PASS, PrefixMemory, TokenTree, shared_length
+
+_OVERFLOW = "The local model's numbers overflowed. Choose another model."
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,7 @@ class Engine:
 
     def prepare(self, request: Request) -> Prepared:
         prompts = [self.chat.prompt(request["system"], request["context"] + ask["text"]) for ask in request["asks"]]
-        if "max_tokens" in request or "layer" in request:
+        if "max_tokens" in request or "depth" in request:
             replies = [[self.chat.encode(ask["start"])] for ask in request["asks"]]
         else:  # Tokens can span the join, so each reply is encoded with its start.
             replies = [[self.chat.encode(ask["start"] + each) for each in ask["replies"]] for ask in request["asks"]]
@@ -77,8 +80,6 @@ class Engine:
                 f"The prompt and its reply need {needed:,} tokens and the local judge holds "
                 f"{config.max_position_embeddings:,}. Shorten the row or choose a judge with a longer context.",
             )
-        if not 1 <= request.get("layer", 1) <= config.num_hidden_layers:
-            raise UsageError(f"The model has the layers 1 to {config.num_hidden_layers}, not {request['layer']}.")
         prepared = Prepared(request, prompts, replies)
         if prepared.tokens > REMEMBERED_TOKENS:
             self._require_room(prepared.tokens, config)
@@ -101,7 +102,7 @@ class Engine:
         texts = [each for each in waiting if each.writes]
         is_due = len(texts) == len(waiting) or sum(each.tokens for each in texts) > REMEMBERED_TOKENS // 2
         alike = texts if is_due else [each for each in waiting if not each.writes]
-        alike = [each for each in alike if each.request.get("layer") == alike[0].request.get("layer")]
+        alike = [each for each in alike if each.request.get("depth") == alike[0].request.get("depth")]
         # Every token of a pass is compared with all the tree's, so only short rows gain by sharing one.
         shared = shared_length([each.prompts[0] for each in alike])
         sizes = accumulate(each.tokens - shared for each in alike)
@@ -109,7 +110,7 @@ class Engine:
 
     def run(self, batch: Sequence[Prepared]) -> list[tuple[list[Any], Usage]]:
         """For each ask of each: the probability of each of its `replies`, the text after its `start`, or a state."""
-        work = self._write if batch[0].writes else self._states if "layer" in batch[0].request else self._weigh
+        work = self._write if batch[0].writes else self._states if "depth" in batch[0].request else self._weigh
         try:
             with torch.inference_mode():
                 answers = iter(work(batch))
@@ -138,10 +139,11 @@ class Engine:
         return weighed
 
     def _states(self, batch: Sequence[Prepared]) -> list[tuple[Any, int]]:
-        """Where each reply would go on from its start."""
-        groups = [each.sequences() for each in batch]
-        tree = TokenTree(self.network, self._memory, groups, batch[0].request["layer"])
-        return [(state.tolist(), 1) for state in tree.outputs([(n, -1) for n in range(sum(map(len, groups)))])]
+        """Where each reply would go on from its start. The later layers are not run."""
+        groups, config = [each.sequences() for each in batch], self.network.config.get_text_config()
+        layers = max(1, round(batch[0].request["depth"] * config.num_hidden_layers))
+        tree = TokenTree(self.network, self._memory, groups, layers)
+        return [(_encoded(state), 1) for state in tree.outputs([(n, -1) for n in range(sum(map(len, groups)))])]
 
     def _write(self, batch: Sequence[Prepared]) -> list[tuple[Any, int]]:
         tree = TokenTree(self.network, self._memory, [each.sequences() for each in batch])
@@ -161,6 +163,14 @@ class Engine:
         return [(texts[index], len(tokens)) for index, tokens in enumerate(written)]
 
 
+def _encoded(state: torch.Tensor) -> str:
+    """As little-endian float16 in base64, since the journal keeps every state. Normalising makes it fit."""
+    normal = torch.nn.functional.rms_norm(state.float().cpu(), state.shape)
+    if not normal.isfinite().all():
+        raise RowError("numeric_overflow", _OVERFLOW)
+    return base64.b64encode(normal.numpy().astype("<f2").tobytes()).decode()
+
+
 def _renormalise(replies: list[list[int]], logs: list[float]) -> list[float]:
     """Shares of the probability that falls on the replies. A "1" that goes on to "10" is not a 1."""
     weights = torch.tensor(logs, dtype=torch.float64).softmax(0).tolist()
@@ -169,7 +179,7 @@ def _renormalise(replies: list[list[int]], logs: list[float]) -> list[float]:
         for reply, weight in zip(replies, weights, strict=True)
     ]
     if not sum(own) > 0:
-        raise RowError("numeric_overflow", "The local model's numbers overflowed. Choose another model.")
+        raise RowError("numeric_overflow", _OVERFLOW)
     return [weight / sum(own) for weight in own]
 
 

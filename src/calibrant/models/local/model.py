@@ -41,13 +41,16 @@ class _Pending:
 
     def settle(self, outcome: Reply | Exception) -> None:
         with suppress(InvalidStateError):  # It was cancelled.
-            self.reply.set_exception(outcome) if isinstance(outcome, Exception) else self.reply.set_result(outcome)
+            if isinstance(outcome, Exception):
+                self.reply.set_exception(outcome)
+            else:
+                self.reply.set_result(outcome)
 
 
 class LocalModel(Model):
     """A chat model run with Transformers: SmolLM3-3B by default, or `HUB_ID[@REVISION]`, or a folder."""
 
-    slow_to_explain = True
+    slow_to_explain = gives_states = True
     max_concurrency = concurrency = 16
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -69,10 +72,6 @@ class LocalModel(Model):
 
     def writing_request(self, instruction: str, brief: str, schema: Mapping[str, Any]) -> Request:
         return self._addressed(prompts.for_writing(instruction, brief, schema))
-
-    def state_request(self, query: JudgeRequest, layer: int) -> Request:
-        """Its reply is a JSON list with that layer's hidden state at each answer. Later layers are not run."""
-        return self.request(query) | {"layer": layer}
 
     async def send(self, request: Request) -> Reply:
         if self._folder is None or (self._folder.done() and self._folder.exception()):
@@ -145,8 +144,11 @@ class LocalModel(Model):
         try:
             outcomes = engine.run([each.prepared for each in batch])
         except RowError as error:
+            if len(batch) == 1:
+                batch[0].settle(error)
+                return
             for each in batch:  # Alone, only the row that caused it fails.
-                self._run(engine, [each]) if len(batch) > 1 else each.settle(error)
+                self._run(engine, [each])
             return
         for each, (results, usage) in zip(batch, outcomes, strict=True):
             served = f"{each.request['model']}@{each.request['revision']}"

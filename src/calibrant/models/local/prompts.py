@@ -13,6 +13,7 @@ from calibrant.core.judging import NOT_APPLICABLE, JudgeRequest, Option, Questio
 from calibrant.core.placeholders import fill
 from calibrant.models.base import Request
 from calibrant.models.fencing import fence
+from calibrant.models.guidance import guidance_text
 
 YES, NO = "Yes", "No"
 
@@ -33,6 +34,8 @@ def for_query(query: JudgeRequest) -> Request:
     if query.wants == "explanations":
         asks = [layout.explanation(*pair) for pair in zip(query.questions, query.given, strict=True)]
         return request | {"asks": asks, "max_tokens": _EXPLANATION_TOKENS, "until": "sentence"}
+    if query.wants == "states":
+        return request | {"asks": [layout.asks(question)[0] for question in query.questions], "depth": query.depth}
     asks = [ask for question in query.questions for ask in layout.asks(question)]
     return request | {"asks": asks, "temperature": query.temperature}
 
@@ -79,6 +82,7 @@ class _Layout:
             if name not in STANDARD_FIELDS and _SHORT_VALUE.fullmatch(value)
         }
         self._evidence = {name: value for name, value in query.evidence.items() if name not in self._inline}
+        self._guidance = query.guidance
         first = query.questions[0]
         self._sole_rating = first if len(query.questions) == 1 and first.kind == "rating" else None
         # Rubrics speak of "the response", and a small model needs the tag to say the same.
@@ -89,6 +93,8 @@ class _Layout:
         names = sorted(self._evidence, key=lambda name: (name == "actual_output", name != "input", name))
         fenced = fence({self._tags.get(name, name): self._evidence[name] for name in names})
         remark = "" if self._evidence.get("actual_output", "unseen").strip() else _TEXTS["empty_response"]
+        if self._guidance:
+            opening += guidance_text(self._guidance) + _TEXTS["after_guidance"]
         return f"{opening}{fenced}\n\n{remark}"
 
     def asks(self, question: Question) -> list[Ask]:

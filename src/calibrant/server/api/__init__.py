@@ -5,10 +5,10 @@ from typing import Any
 from fastapi import APIRouter, Depends, Request
 
 from calibrant.server.access import requires
-from calibrant.server.api import calibration, definitions, runs
+from calibrant.server.api import alignment, calibration, definitions, runs
 
 router = APIRouter(prefix="/api/v1")
-for module in (definitions, runs, calibration):
+for module in (definitions, runs, calibration, alignment):
     router.include_router(module.router)
 
 

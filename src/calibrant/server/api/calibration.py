@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends
 from calibrant.calibration import locking
 from calibrant.calibration.calibrate import latest_report
 from calibrant.labels import labelling
+from calibrant.labels.queue import AnnotationQueue
 from calibrant.monitoring.overview import workspace_status
 from calibrant.project.catalogue import Catalogue
 from calibrant.server.access import Visitor, requires
@@ -15,7 +16,6 @@ from calibrant.server.api.runs import CostLimit
 from calibrant.server.bodies import AnyJson, Body
 from calibrant.server.pages import CurrentWorkspace
 from calibrant.server.routes.calibration import judges_for
-from calibrant.server.routes.labelling import queue_of
 from calibrant.tasks.calibrations import TaskKind, latest_calibration, start_calibration
 
 router = APIRouter(tags=["Calibration"])
@@ -27,6 +27,7 @@ class LabelBody(Body):
     value: str
     annotator: str = ""
     """Not used for someone who is signed in."""
+    note: str = ""
 
 
 class NewCalibration(CostLimit):
@@ -36,22 +37,28 @@ class NewCalibration(CostLimit):
 
 
 @router.get("/metrics/{key}/labels/next")
-def next_row(workspace: CurrentWorkspace, visitor: Annotator, key: str, annotator: str = "") -> AnyJson:
-    """The next row for this annotator, and the labels to choose from."""
-    queue = queue_of(workspace, key)
+def next_row(
+    workspace: CurrentWorkspace, visitor: Annotator, key: str, annotator: str = "", criterion: int = 0
+) -> AnyJson:
+    """The next row for this annotator, and the labels to choose from. `criterion` counts from 1."""
+    queue = AnnotationQueue(workspace, Catalogue(workspace).find_corpus(key), criterion)
     row = queue.next_for(queue.annotator(visitor.name or annotator))
     return AnyJson({"row": row and row.key, "fields": row and queue.evidence(row), "choices": queue.choices})
 
 
 @router.put("/metrics/{key}/labels/{row}", status_code=204)
-def put_label(workspace: CurrentWorkspace, visitor: Annotator, key: str, row: str, body: LabelBody) -> None:
-    queue = queue_of(workspace, key)
-    queue.label(row, queue.annotator(visitor.name or body.annotator), body.value)
+def put_label(
+    workspace: CurrentWorkspace, visitor: Annotator, key: str, row: str, body: LabelBody, criterion: int = 0
+) -> None:
+    queue = AnnotationQueue(workspace, Catalogue(workspace).find_corpus(key), criterion)
+    queue.label(row, queue.annotator(visitor.name or body.annotator), body.value, body.note)
 
 
 @router.delete("/metrics/{key}/labels/{row}", status_code=204)
-def delete_label(workspace: CurrentWorkspace, visitor: Annotator, key: str, row: str, annotator: str = "") -> None:
-    queue = queue_of(workspace, key)
+def delete_label(
+    workspace: CurrentWorkspace, visitor: Annotator, key: str, row: str, annotator: str = "", criterion: int = 0
+) -> None:
+    queue = AnnotationQueue(workspace, Catalogue(workspace).find_corpus(key), criterion)
     queue.undo(row, queue.annotator(visitor.name or annotator))
 
 
@@ -59,6 +66,12 @@ def delete_label(workspace: CurrentWorkspace, visitor: Annotator, key: str, row:
 def get_rounds(workspace: CurrentWorkspace, key: str) -> AnyJson:
     """The rounds of labels. Only one counts."""
     return AnyJson({"rounds": labelling.rounds(workspace, Catalogue(workspace).find_corpus(key).key)})
+
+
+@router.post("/metrics/{key}/rounds", status_code=201, dependencies=_EDIT)
+def post_round(workspace: CurrentWorkspace, key: str) -> AnyJson:
+    """Label the same rows again."""
+    return AnyJson({"round": labelling.start_round(workspace, Catalogue(workspace).find_corpus(key).key)}, 201)
 
 
 @router.post("/metrics/{key}/rounds/{number}/restore", status_code=204, dependencies=_EDIT)

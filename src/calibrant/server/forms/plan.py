@@ -33,6 +33,13 @@ PLAN = by_key(
         options={"": "None", "ci": "CI", "unattended": "Unattended"},
         path=("gate", "require"),
     ),
+    FormField(
+        "annotators",
+        "Annotators behind the band",
+        "choice",
+        options={"": "Two or more", "1": "One is enough"},
+        path=("gate", "annotators"),
+    ),
 )
 
 CONNECTOR = by_key(

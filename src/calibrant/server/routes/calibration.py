@@ -1,7 +1,7 @@
 """/calibration: agreement with people, the judge swap, cuts and the lock."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Form, Request, Response
 
@@ -18,7 +18,7 @@ from calibrant.project.workspace import Workspace
 from calibrant.server.access import requires
 from calibrant.server.forms.values import Submitted, texts
 from calibrant.server.pages import CurrentWorkspace, download, redirect, render, url
-from calibrant.server.routes.plans import BUDGET, budget_of
+from calibrant.server.routes.plans import budget_of
 from calibrant.tasks.calibrations import TaskKind, cancel_calibration, latest_calibration, start_calibration
 
 router = APIRouter(prefix="/calibration", dependencies=[Depends(requires("edit"))])
@@ -51,7 +51,7 @@ def progress(request: Request, workspace: CurrentWorkspace, key: str) -> Respons
     task = latest_calibration(workspace, key)
     if not task or not task["running"]:
         return redirect(request, _address(key, task["kind"] if task else "calibrate"))
-    return render(request, "task.html", key=key, task=task)
+    return render(request, "task.html", task=task)
 
 
 @router.post("/{key:path}/start")
@@ -88,25 +88,26 @@ def judges_for(workspace: Workspace, listed: ListedMetric, names: list[str]) -> 
     return ([*chosen] or ([usual] if usual else [])) if listed.loaded.needs_judge else []
 
 
-def _address(key: str, kind: TaskKind) -> str:
-    return url("calibration", key, "stability" if kind == "stability" else "agreement")
+def _address(key: str, kind: str) -> str:
+    return url("calibration", key, {"stability": "stability", "align": "alignment"}.get(kind, "agreement"))
 
 
 def _page(request: Request, workspace: Workspace, key: str, *, swap: bool) -> Response:
+    values, report = page_values(workspace, key), latest_report(workspace, key, swap=swap)
+    rows = AnnotationQueue(workspace, values["listed"]).progress().rows
+    return render(request, "calibration.html", **values, swap=swap, rows=rows, report=report)
+
+
+def page_values(workspace: Workspace, key: str) -> dict[str, Any]:
+    """What each tab of a metric's calibration shows."""
     catalogue = Catalogue(workspace)
     listed = catalogue.find(key)
-    return render(
-        request,
-        "calibration.html",
-        key=key,
-        listed=listed,
-        swap=swap,
-        statuses=statuses_of(workspace, listed),
-        usual=catalogue.usual_judge(listed),
-        choices={"judges": catalogue.judge_choices()},
-        progress=AnnotationQueue(workspace, listed).progress(),
-        has_labels=bool(labelling.stored_corpus(workspace, key).labels),
-        report=latest_report(workspace, key, swap=swap),
-        task=latest_calibration(workspace, key),
-        budget=BUDGET,
-    )
+    return {
+        "key": key,
+        "listed": listed,
+        "statuses": statuses_of(workspace, listed),
+        "usual": catalogue.usual_judge(listed),
+        "judges": catalogue.judge_choices(),
+        "has_labels": bool(labelling.stored_corpus(workspace, key).labels),
+        "task": latest_calibration(workspace, key),
+    }

@@ -12,6 +12,7 @@ from calibrant.core.labels import ADJUDICATED
 from calibrant.labels import labelling
 from calibrant.labels.queue import AnnotationQueue
 from calibrant.labels.reading import corpus_from_file
+from calibrant.labels.review import source_by_key
 from calibrant.project import uploads
 from calibrant.project.catalogue import Catalogue
 from calibrant.project.workspace import Workspace
@@ -31,8 +32,14 @@ class _UnconfirmedError(Exception):
     pass
 
 
-def queue_of(workspace: Workspace, key: str) -> AnnotationQueue:
-    return AnnotationQueue(workspace, Catalogue(workspace).find_corpus(key))
+def queue_of(workspace: Workspace, key: str, criterion: int = 0) -> AnnotationQueue:
+    """For a corpus that is labelled criterion by criterion, the first by default."""
+    queue = AnnotationQueue(workspace, Catalogue(workspace).find_corpus(key), criterion)
+    return (
+        AnnotationQueue(workspace, queue.listed, 1)
+        if queue.is_by_criteria and queue.criteria and not criterion
+        else queue
+    )
 
 
 @router.get("")
@@ -44,8 +51,10 @@ def queues(request: Request, workspace: CurrentWorkspace, _: Annotator) -> Respo
 
 
 @router.get("/{key:path}/label")
-def label_page(request: Request, workspace: CurrentWorkspace, visitor: Annotator, key: str, who: str = "") -> Response:
-    queue = queue_of(workspace, key)
+def label_page(
+    request: Request, workspace: CurrentWorkspace, visitor: Annotator, key: str, who: str = "", criterion: int = 0
+) -> Response:
+    queue = queue_of(workspace, key, criterion)
     name = visitor.name or ("" if who == "ask" else unquote(request.cookies.get(_NAME_COOKIE, "")))
     if not name:
         return render(request, "annotator.html", queue=queue)
@@ -61,15 +70,17 @@ def give_name(request: Request, workspace: CurrentWorkspace, _: Annotator, key: 
 
 
 @router.post("/{key:path}/label")
-def label(request: Request, workspace: CurrentWorkspace, visitor: Annotator, key: str, values: Submitted) -> Response:
-    queue = queue_of(workspace, key)
+def label(
+    request: Request, workspace: CurrentWorkspace, visitor: Annotator, key: str, values: Submitted, criterion: int = 0
+) -> Response:
+    queue = queue_of(workspace, key, criterion)
     name = queue.annotator(visitor.name or text(values, "annotator"))
     action, _, target = text(values, "action").partition(":")
     row_key, again = text(values, "row"), ""
     # The page keeps its steps from the first skip on, so that undo can take them back in order.
     steps = text(values, "steps").split()
     if action == "label":
-        queue.label(row_key, name, target)
+        queue.label(row_key, name, target, text(values, "note"))
         steps += [f"label:{row_key}"] * bool(steps)
     elif action == "skip":
         steps.append(f"skip:{row_key}")
@@ -77,7 +88,7 @@ def label(request: Request, workspace: CurrentWorkspace, visitor: Annotator, key
         undone, _, again = (steps.pop() if steps else f"label:{target}").partition(":")
         if undone == "label":
             queue.undo(again, name)
-    return _next_row(request, "label_row.html", queue_of(workspace, key), name, steps, again)
+    return _next_row(request, "label_row.html", queue_of(workspace, key, queue.number), name, steps, again)
 
 
 @router.get("/{key:path}/corpus", dependencies=_EDIT)
@@ -108,7 +119,9 @@ def sample(
 ) -> Response:
     metric = Catalogue(workspace).find(key).loaded
     kind, _, name = source.partition(":")
-    if kind == "run":
+    if by.strip() == labelling.FAILURE_MODE:
+        drawn = labelling.sample_failure_modes(workspace, key, source_by_key(workspace, source), size)
+    elif kind == "run":
         drawn = labelling.sample_run(workspace, key, metric, name, size, by=by.strip() or None)
     else:
         drawn = labelling.sample_dataset(
@@ -158,6 +171,12 @@ def restore_round(request: Request, workspace: CurrentWorkspace, key: str, numbe
     return redirect(request, url("labelling", key, "corpus"))
 
 
+@router.post("/{key:path}/new-round", dependencies=_EDIT)
+def start_round(request: Request, workspace: CurrentWorkspace, key: str) -> Response:
+    labelling.start_round(workspace, key)
+    return redirect(request, url("labelling", key, "label"))
+
+
 @router.post("/{key:path}/export", dependencies=_EDIT)
 def export_labels(workspace: CurrentWorkspace, key: str, kind: Annotated[Literal["csv", "xlsx"], Form()]) -> Response:
     """A POST, because the labels are marked as kept in a file."""
@@ -165,8 +184,8 @@ def export_labels(workspace: CurrentWorkspace, key: str, kind: Annotated[Literal
 
 
 @router.get("/{key:path}/settle", dependencies=_EDIT)
-def disputes(request: Request, workspace: CurrentWorkspace, key: str, page: int = 1) -> Response:
-    queue, page = queue_of(workspace, key), max(page, 1)
+def disputes(request: Request, workspace: CurrentWorkspace, key: str, page: int = 1, criterion: int = 0) -> Response:
+    queue, page = queue_of(workspace, key, criterion), max(page, 1)
     found = queue.disputes()
     shown = found[(page - 1) * _DISPUTES_SHOWN : page * _DISPUTES_SHOWN]
     more = len(found) > page * _DISPUTES_SHOWN
@@ -174,13 +193,13 @@ def disputes(request: Request, workspace: CurrentWorkspace, key: str, page: int 
 
 
 @router.post("/{key:path}/settle", dependencies=_EDIT)
-def settle(request: Request, workspace: CurrentWorkspace, key: str, values: Submitted) -> Response:
-    queue, row_key = queue_of(workspace, key), text(values, "row")
+def settle(request: Request, workspace: CurrentWorkspace, key: str, values: Submitted, criterion: int = 0) -> Response:
+    queue, row_key = queue_of(workspace, key, criterion), text(values, "row")
     if value := text(values, "value"):
         queue.label(row_key, ADJUDICATED, value)
     else:
         queue.undo(row_key, ADJUDICATED)
-    queue = queue_of(workspace, key)
+    queue = queue_of(workspace, key, criterion)
     dispute = next((each for each in queue.disputes() if each.row.key == row_key), None)
     return render(request, "dispute.html", queue=queue, dispute=dispute) if dispute else Response()
 

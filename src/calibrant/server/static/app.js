@@ -52,11 +52,18 @@ document.addEventListener("click", ({ target }) => {
 // data-key: a shortcut, unless the person is typing. A key that is held down must not label row after row.
 document.addEventListener("keydown", (event) => {
   if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  // data-line: Enter ends a note. It presses the form's data-enter button, if there is one.
+  if (event.target.matches("[data-line]") && ["Enter", "Escape"].includes(event.key) && !event.shiftKey && !event.isComposing) {
+    event.preventDefault();
+    event.target.blur();
+    if (event.key === "Enter") event.target.form.querySelector("[data-enter]")?.click();
+    return;
+  }
   if (event.key !== "Escape" && event.target.matches("input, textarea, select")) return;
   const control = all("[data-key]").find((each) => each.dataset.key.toLowerCase() === event.key?.toLowerCase());
   if (!control) return;
   event.preventDefault();
-  control.click();
+  control.matches("textarea") ? control.focus() : control.click();
 });
 
 document.addEventListener("change", (event) => {

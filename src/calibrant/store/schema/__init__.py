@@ -5,4 +5,4 @@ from calibrant.store.schema.base import metadata
 
 __all__ = ["REVISION", "labels", "metadata", "monitors", "runs", "team"]
 
-REVISION = "0002"
+REVISION = "0003"

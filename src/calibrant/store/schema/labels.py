@@ -1,6 +1,6 @@
 """Tables for corpora and calibrations."""
 
-from sqlalchemy import Boolean, Column, Double, Integer, Table, Text
+from sqlalchemy import Boolean, Column, Double, Integer, Table, Text, false
 
 from calibrant.store.schema.base import AnyText, Json, keys, metadata, required
 
@@ -18,6 +18,8 @@ labels = Table(
     *keys(metric=AnyText, round=Integer, row_key=Text, criterion_key=Text, annotator=AnyText),
     *required(criterion=AnyText, value=Text, rubric_version=Text, by_model=Boolean, in_a_file=Boolean),
     *required(created_at=Double),
+    Column("note", AnyText, nullable=False, server_default=""),
+    Column("is_correction", Boolean, nullable=False, server_default=false()),
 )
 
 # The round that counts, and when its labels last changed.
@@ -42,3 +44,13 @@ measurements = Table(
     *keys(contract=Text, text_key=Text, replies=Text),
     *required(served=Text, replied_at=Double, outcome=Json),
 )
+
+# What people made of a dataset's, a run's or a monitor's rows, with no metric in mind. The rows are copies.
+reviews = Table(
+    "reviews",
+    metadata,
+    *keys(source=AnyText, row_key=Text, reviewer=AnyText),
+    *required(row_id=AnyText, fields=Json, verdict=Text, note=AnyText, created_at=Double),
+)
+
+discoveries = Table("discoveries", metadata, *keys(source=AnyText), *required(report=Json))

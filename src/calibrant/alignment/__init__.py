@@ -1,0 +1,1 @@
+"""Making a judge agree better with its labels."""
