@@ -55,7 +55,10 @@ def test_a_head_is_trained_locked_and_explains_itself_in_a_fresh_clone(trained, 
     ran = clone.run("run", "style", "--data", "new.jsonl", "--locked", "--out", "out.jsonl", "--json")
     results = clone.lines("out.jsonl")
     assert [(each["status"], bool(each["reason"])) for each in results] == [("pass", False), ("fail", True)]
-    assert (ran.metric["band"], ran.metric["judge_calls"]) == ("ci (one annotator)", 3)
+    assert (ran.metric["band"], ran.metric["judge_calls"]) == (
+        "ci (one annotator)",
+        4,
+    )  # A probe, two states, one explanation.
 
 
 def test_a_changed_head_or_rubric_is_refused(clone):
