@@ -16,7 +16,7 @@ from harness import CALIBRANT, HERE, measure, scratch
 from local_speed import checkouts
 from public_data import human_labels, reporting_rows, write_jsonl
 
-SETS = {"restaurant_reviews": 360, "nq_answers": 560}
+SETS = {"restaurant_reviews": 341, "nq_answers": 560}
 
 
 def results(data: Path, name: str, environment: dict[str, str]) -> list[dict]:

@@ -61,3 +61,11 @@ def test_an_unreadable_writer_drafts_nothing(noted, provider, reply):
     provider.script = lambda seen: reply
     ran = noted.run("discover", "--data", "data/rows.jsonl")
     assert (ran.status, "could not group" in ran.err, (noted.root / "metrics").exists()) == (3, True, False)
+
+
+@pytest.mark.parametrize(("good", "bad"), [(1, 0), (5, 2), ("Pass", "no")])
+def test_a_note_on_a_good_row_is_no_failure(noted, good, bad):
+    rows = [
+        {"input": "?", "actual_output": str(n), "label": label, "note": "Rude?"} for n, label in enumerate([good, bad])
+    ]
+    assert [each.count for each in calibrant.discover(rows).modes] == [1]

@@ -114,3 +114,21 @@ def test_each_outcome_has_one_next_step_whose_command_works(study, provider, ste
         provider.script = None
     ran = next_command(study.project, judge)
     assert (judge["next_step"], ran.status) == (step, 0), ran.err
+
+
+def test_a_correction_leaves_an_adjudication_and_the_stored_evidence_as_they_were(planted):
+    rows = labelled_rows()
+    planted.write("labels.jsonl", [row | {"annotator": "adjudicated"} for row in rows])
+    planted.run("labels", "import", "helpful", "labels.jsonl")
+    planted.write(
+        "labels.jsonl", [row | {"label": "fail" if "BAD" in row["actual_output"] else "pass"} for row in rows]
+    )
+    planted.run("labels", "import", "helpful", "labels.jsonl", "--annotator", "expert", "--replace")
+    before, found = calibrated(planted), calibrant.disagreements("helpful")
+    for row in found:
+        found.correct(row.id, row.judge)
+    after, evidence = calibrated(planted), planted.run("status", "--json").json["metrics"][0]["evidence"]
+    assert (after["kappa"] > 0.8, after["band"], evidence["kappa"]) == (True, "none", round(before["kappa"], 4))
+    for row in found:
+        found.correct(row.id, None)
+    assert calibrated(planted)["kappa"] == before["kappa"]

@@ -30,9 +30,9 @@ from calibrant.project.workspace import BUILT_INS, Workspace
 from calibrant.reports.alignment import AlignmentReport
 from calibrant.runs.config import RunConfig
 from calibrant.runs.estimate import Estimate
-from calibrant.runs.passes import Passes, Stages
+from calibrant.runs.passes import Passes, Stages, live_models
 from calibrant.runs.preparing import prepare_metrics
-from calibrant.runs.spec import RECORDED
+from calibrant.runs.spec import RECORDED, models_of
 from calibrant.stats.bands import MAX_ERROR_SHARE
 from calibrant.stats.sampling import assign_holdout
 from calibrant.stats.scale import Scale
@@ -81,6 +81,10 @@ class Aligner:
         )
         judge = judge or ("local" if options.teacher else None)
         bound = workspace.bind(metric, path.stem if path else None, chosen=judge)
+        if recorded and not options.teacher and len(live_models(bound.judge)) == len([*models_of(bound.judge)]):
+            raise UsageError(
+                "The metric's judge is a model, so the recorded scores would go unused.", remedy("choose_judge")
+            )
         self._data: list[Case] = [row.case for row in dataset.corpus.rows]
         if config.data is not None and (options.teacher or options.predict):
             self._data = list(read_dataset(config.data, config.reading, wanted=metric.named_fields))
@@ -108,7 +112,7 @@ class Aligner:
             self._method(self._subject).check_ready()
             subject = await self._labelled_by_teacher() if self._is_taught_only else self._subject
             before, notes = await self._as_it_is(subject)
-            proposal, figures = await self._method(subject).run(before)
+            proposal, figures = await self._method(subject := subject.after_a_pass(before)).run(before)
             if proposal and subject.judge and subject.bound.judge and "judge" not in proposal.changes:
                 proposal |= with_judge(subject.judge)  # What was learned holds for this judge alone.
             after = subject.changed(proposal) if proposal else subject.bound
@@ -128,7 +132,8 @@ class Aligner:
         try:
             if proposal and self._path and self._options.apply:
                 proposal.write(self._workspace, self._path, self._revision)
-                report = replace(report, applied=True, band=await self._calibrated(self._path))
+                band, why = await self._calibrated(self._path)
+                report = replace(report, applied=True, band=band, why=why)
         finally:
             if not self._is_taught_only:  # The held-out rows have been looked at, whatever comes of it.
                 pending = {"proposal": proposal.stored(), "revision": self._revision} if proposal else {}
@@ -168,16 +173,16 @@ class Aligner:
             notes.append(f"{unscored:,} labelled rows got no score, and are left out.")
         return before, notes
 
-    async def _calibrated(self, path: Path) -> str:
+    async def _calibrated(self, path: Path) -> tuple[str, str]:
         """Store the evidence of what was written. Every reply that it needs is in the journal."""
         if self._is_taught_only:
-            return "none, until people label rows"
+            return "no band", "Only people's labels earn one."
         metric = self._workspace.load_metric(path)
         calibrator = Calibrator(self._workspace, metric, path.stem, self._source, self._config)
         judged = await calibrator.measure(None)
         report = calibration_report(metric.name, calibrator.dataset, [judged.report])
         calibrator.keep(judged, report.stored())
-        return report.band_of(judged.report)
+        return report.band_of(judged.report), judged.report.figures.why
 
 
 def _panel_of(recorded: Any) -> JudgeSpec | None:

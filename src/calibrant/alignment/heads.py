@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from calibrant.core.case import Case
 from calibrant.metrics.alignable import Alignable, request_digest
-from calibrant.metrics.head import Head
+from calibrant.metrics.head import Head, marks_of
 from calibrant.project.workspace import BoundMetric
 from calibrant.runs.passes import Passes
 from calibrant.stats.learners import LinearLearner, folds_within
@@ -27,6 +28,9 @@ def train_head(passes: Passes, blank: BoundMetric, learner: LinearLearner, cases
         request=request_digest(passes.runner(blank).scorers[0].probe_requests()[0]),
         models=np.array(models, dtype=np.float32),
         model_of={
-            cases[at].mark: number for number, fold in enumerate(folds, 1) for at in np.flatnonzero(fold).tolist()
+            mark: number
+            for number, fold in enumerate(folds, 1)
+            for case in compress(cases, fold)
+            for mark in marks_of(case)
         },
     )

@@ -24,6 +24,8 @@ class AlignOptions:
     """Also label every row of the data with the outcome."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.steps, str):
+            object.__setattr__(self, "steps", self.steps.lower().replace(",", " ").split())
         for step in (each for each in self.steps or [""] if each not in STEPS):
             raise UsageError(f"There is no step '{step}'. {did_you_mean(step, STEPS)}")
         if not 0 <= self.budget <= 1:

@@ -11,7 +11,7 @@ from calibrant.core.errors import UsageError
 from calibrant.core.formats import count
 from calibrant.reports.alignment import STEPS, Agreement, ChangedRow, StepReport
 from calibrant.stats.agreement import kappa_terms, weighted_kappa
-from calibrant.stats.bands import MIN_ROWS_TO_ALIGN
+from calibrant.stats.bands import LINES, MIN_ROWS_TO_ALIGN
 from calibrant.stats.cuts import MIN_GAIN
 from calibrant.stats.learners import Unfitted
 from calibrant.stats.resampling import MIN_GROUPS, Ints, Mask
@@ -121,7 +121,8 @@ def _outlook(selection: Selection) -> dict[str, Any]:
     elif curve and (rise := curve[-1][1] - curve[1][1]) > _STILL_RISING:
         outlook = f"More labels would probably help: the second half of these added {rise:.2f} to what was learned."
     elif curve:
-        outlook = f"More labels are unlikely to help: the second half of these added little. {_OTHERWISE}"
+        outlook = "More labels are unlikely to help: the second half of these added little."
+        outlook += f" {_OTHERWISE}" * (curve[-1][1] < LINES["unattended"])
     else:
-        outlook = "Nothing was fitted, so more labels would only make the figures surer."
+        outlook = "Nothing was fitted, so there is no learning curve. More labels give more mistakes to teach from."
     return {"curve": tuple(curve), "outlook": outlook}

@@ -14,7 +14,7 @@ from calibrant.alignment.proposal import Proposal, with_cuts, with_weights
 from calibrant.alignment.subject import Subject
 from calibrant.calibration.columns import Judged
 from calibrant.core.case import Case
-from calibrant.core.errors import RowError, RunStoppedError, remedy
+from calibrant.core.errors import RowError, RunStoppedError, UsageError, remedy
 from calibrant.core.hashing import digest
 from calibrant.core.judge_spec import JudgeSpec, PanelSpec
 from calibrant.metrics.alignable import Alignable
@@ -100,13 +100,16 @@ class Search:
         return estimates
 
     def check_ready(self) -> None:
+        if not self._steps:
+            reasons = (f"{step}: {why}" for step, why in self._remarks.items() if why != _NOT_ASKED)
+            raise UsageError("No step can be tried.", *reasons)
         if "rubric" in self._steps:
             self._passes.writer(self._writer or self._subject.bound.judge)
 
     def _obstacle(self, step: str, wanted: Sequence[str]) -> str:
         subject, metric, judge = self._subject, self._metric, self._subject.bound.judge
         if step not in wanted:
-            return "It was not asked for."
+            return _NOT_ASKED
         if step == "cuts":
             return "The score is already fitted to the labels' scale." if subject.unlearned.changes else ""
         if not isinstance(metric, Alignable):
@@ -230,6 +233,8 @@ class Search:
         """Each round shows the writer the mistakes that its last guidelines left."""
         subject, best = self._subject, await self._best()
         writer = self._passes.writer(self._writer or subject.bound.judge)
+        assert isinstance(self._metric, Alignable)
+        own = self._metric.guidelines
         latest, prompt = best, self._attempts[best].prompt if best else Proposal()
         for _ in range(guidance.WRITING_ROUNDS):
             metric = subject.changed(subject.unlearned | prompt).metric
@@ -247,7 +252,8 @@ class Search:
                     ) from None
                 self._remarks["rubric"] = f"{writer.name} could not write guidelines. {error}"
                 return
-            if not written or tuple(written) == metric.guidelines:
+            written = list(dict.fromkeys([*own, *written]))  # What the metric already had always stays.
+            if tuple(written) in (own, metric.guidelines):
                 self._remarks.setdefault("rubric", "The writer had nothing to add." * (latest is best))
                 return
             prompt, size = prompt | self._tuned({"guidelines": written}), len(self._attempts)
@@ -255,4 +261,5 @@ class Search:
             latest = [*self._attempts][-1] if len(self._attempts) > size else latest
 
 
+_NOT_ASKED = "It was not asked for."
 _NO_MISTAKES = "The judge made no mistake on the rows set aside for teaching it."

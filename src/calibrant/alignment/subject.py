@@ -1,6 +1,7 @@
 """The metric that is being aligned, with its judge and its labelled rows."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,6 +20,8 @@ from calibrant.project.workspace import BoundMetric
 from calibrant.runs.passes import Passes, live_models
 from calibrant.stats.resampling import Mask
 
+_FEWEST_MISSES = 10
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -27,6 +30,15 @@ class Subject:
     judge: JudgeSpec | None
     """As it would be written in the metric's file."""
     dataset: CalibrationSet
+    exercised: Collection[str] = ()
+    """The criteria that enough development rows miss outright for their weight to be learned."""
+
+    def after_a_pass(self, before: Judged) -> "Subject":
+        results = (
+            each for each, held in zip(before.results, self.held_out, strict=True) if each is not None and not held
+        )
+        missed = Counter(each.text for result in results for each in result.criteria if each.verdict == "none")
+        return replace(self, exercised=[text for text, rows in missed.items() if rows >= _FEWEST_MISSES])
 
     @cached_property
     def cases(self) -> list[Case]:
@@ -38,7 +50,7 @@ class Subject:
 
     @cached_property
     def tuned(self) -> Mask:
-        """The rows that the metric's examples or guidelines were drawn from. They measure nothing."""
+        """The rows that an earlier alignment drew examples or guidelines from. They measure nothing."""
         groups = tuned_groups(self.dataset, self.bound.metric)
         return np.array([row.group in groups or self.bound.metric.was_tuned_on(row.case) for row in self.dataset.rows])
 
@@ -53,7 +65,9 @@ class Subject:
     @property
     def ready_to_learn(self) -> Proposal:
         metric = self.bound.metric
-        return self.unlearned | Proposal(metric.without_default_floors() if isinstance(metric, Alignable) else {})
+        return self.unlearned | Proposal(
+            metric.without_default_floors(self.exercised) if isinstance(metric, Alignable) else {}
+        )
 
     def blank_head(self, judge: object) -> Proposal | None:
         """A head that only collects hidden states, if the metric and that judge can have one."""

@@ -1,7 +1,7 @@
 """Grouping notes on bad rows into failure modes, and drafting a metric for each."""
 
 import heapq
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from importlib.resources import files
@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from calibrant.core.case import STANDARD_FIELDS, Case
+from calibrant.core.corpus import span_of
 from calibrant.core.errors import RowError, RunStoppedError, UnreadableReplyError, remedy
 from calibrant.core.judge_spec import JudgeSpec
 from calibrant.core.judging import WritingRequest, object_schema
-from calibrant.core.labels import CorpusRow, tidy_label
+from calibrant.core.labels import CorpusRow, label_number, tidy_label
 from calibrant.core.names import fold
 from calibrant.files.text import write_text
 from calibrant.files.yaml_writer import dump_yaml
@@ -95,17 +96,7 @@ def latest_discovery(workspace: Workspace, key: str) -> Discovery | None:
 def _reviewed(workspace: Workspace, source: Source) -> list[_Noted]:
     """The stored reviews, and those in the rows' own columns. A row is bad if anyone found it so."""
     given = [_Noted(each.case, each.verdict, each.note) for each in workspace.store.reviews.of(source.key)]
-    for case in source.cases() if not source.key.startswith("monitor:") else ():
-        note, said = (
-            next(filter(None, (case.text(name).strip() for name in names)), "")
-            for names in (NOTE_COLUMNS, VERDICT_COLUMNS)
-        )
-        words = {"pass": "good", "fail": "bad", "0": "bad"}
-        given.append(
-            _Noted(
-                case, said.lower() if said.lower() in ("good", "bad") else words.get(tidy_label(said) or "", ""), note
-            )
-        )
+    given += _in_columns(() if source.key.startswith("monitor:") else source.cases())
     by_row: dict[str, list[_Noted]] = {}
     for each in (each for each in given if each.verdict or each.note):
         by_row.setdefault(CorpusRow(each.case).key, []).append(each)
@@ -115,6 +106,21 @@ def _reviewed(workspace: Workspace, source: Source) -> list[_Noted]:
         verdict = "good" if all(each.verdict == "good" for each in counted) else "bad"
         merged.append(_Noted(reviews[0].case, verdict, " ".join(dict.fromkeys(each.note for each in counted)).strip()))
     return merged
+
+
+def _in_columns(cases: Iterable[Case]) -> list[_Noted]:
+    """A label is good in the upper half of its scale."""
+
+    def first(case: Case, names: Sequence[str]) -> str:
+        return next(filter(None, (case.text(name).strip() for name in names)), "")
+
+    rows = [(case, tidy_label(first(case, VERDICT_COLUMNS)), first(case, NOTE_COLUMNS)) for case in cases]
+    labels = {label for _, label, _ in rows if label}
+    middle = sum(span_of(labels, has_metric=max(map(label_number, labels)) <= 5)) / 2 if labels else 0
+    return [
+        _Noted(case, "" if not label else "good" if label_number(label) > middle else "bad", note)
+        for case, label, note in rows
+    ]
 
 
 class _Asking:

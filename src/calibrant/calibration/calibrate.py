@@ -298,6 +298,7 @@ class Calibrator:
         """Store the measurement as the evidence for its contract."""
         self._checkpoint()
         store, figures, scale, now = self.workspace.store, judged.report.figures, self.dataset.scale, time.time()
+        kappa = judged.report.kappa_blind or figures.kappa
         evidence = Evidence(
             band=figures.band,
             date=date_of(judged.pool.oldest_reply or now),
@@ -305,8 +306,8 @@ class Calibrator:
             label_file=self._label_file,
             corpus=self.dataset.corpus.hash,
             n=figures.n,
-            kappa=_tidy(figures.kappa.value),
-            interval=figures.kappa.interval and tuple(map(_tidy, figures.kappa.interval)),
+            kappa=_tidy(kappa.value),
+            interval=kappa.interval and tuple(map(_tidy, kappa.interval)),
             kappa_holdout=_tidy(figures.kappa_holdout.value),
             alpha=_tidy(figures.annotators.alpha.value),
             scale=(scale.low, scale.high),

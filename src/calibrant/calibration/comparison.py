@@ -1,7 +1,7 @@
 """Setting judges' results beside people's labels."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -36,8 +36,8 @@ class CalibrationSet:
     held_out: Mapping[str, bool]
     scale: Scale
     notes: Sequence[str] = ()
-    corrected: Collection[str] = ()
-    """The keys of the rows whose label was corrected in sight of the judge's answer."""
+    corrected: Mapping[str, int | None] = field(default_factory=dict)
+    """For each row whose label was corrected in sight of the judge's answer: its adjudicated label before that."""
 
     def labelled(self, results: Sequence[Result | None], metric: Metric | None) -> list[LabelledRow]:
         """`results` go with `rows`. None is a row that a recorded judge never saw."""
@@ -95,12 +95,13 @@ def judge_report(
     measure = partial(
         calibrate_judge, scale=dataset.scale, cuts=cuts, cuts_were_fitted=bool(cuts), tries=tries, objections=objections
     )
-    figures = measure(rows)
+    figures, blind = measure(rows), None
     if dataset.corrected:
         pairs = zip(dataset.rows, rows, strict=True)
         blind = measure(
-            [replace(each, adjudicated=None) if row.key in dataset.corrected else each for row, each in pairs]
+            [replace(each, adjudicated=dataset.corrected.get(row.key, each.adjudicated)) for row, each in pairs]
         )
+        figures = replace(figures, accuracy=blind.accuracy, baseline=blind.baseline)
         if BANDS.index(blind.band) < BANDS.index(figures.band):
             why = f"Labels corrected in sight of the judge's answer cannot earn a band. Without them: {blind.why}"
             figures = replace(figures, band=blind.band, why=why, more_labels=blind.more_labels)
@@ -114,6 +115,7 @@ def judge_report(
         figures,
         errors,
         contract=given[0].contract if given else "",
+        kappa_blind=blind.kappa if blind else None,
         served=served_models(given),
         is_recorded=not any(result.calls for result in given),
         stages=_parts(compared, [each.result.decided_by or "" for each in compared], dataset.scale) if metric else (),

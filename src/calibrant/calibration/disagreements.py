@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from calibrant.calibration.calibrate import latest_report
 from calibrant.core.case import as_text
 from calibrant.core.errors import UsageError, did_you_mean, remedy
-from calibrant.core.labels import ADJUDICATED, Label, checked_note, label_number, tidy_label
+from calibrant.core.labels import CORRECTOR, Label, checked_note, label_number, tidy_label
 from calibrant.core.result import VERDICTS
 from calibrant.labels.sheets import write_sheet
 from calibrant.project.workspace import Workspace
@@ -63,13 +63,14 @@ class Disagreements(Sequence[Disagreement]):
         found = [each for each in self._all if row in (each.id, each.key)]
         if len(found) != 1:
             ids = [each.key if found else each.id for each in found or self._all]
-            raise UsageError(f"'{row}' names {len(found)} of the disagreements. {did_you_mean(row, ids[:30])}")
+            problem = f"Several rows have the id '{row}'." if found else f"'{row}' is not among the disagreements."
+            raise UsageError(f"{problem} {did_you_mean(row, ids[:30])}")
         store, key = self._workspace.store.labels, found[0].key
         if key not in self.can_correct:
             raise UsageError("This label was read from a file, and is not in the store.", remedy("import_labels"))
         if label is None:
             if self.corrections.pop(key, None) is not None:
-                store.retract(self.key, key, ADJUDICATED)
+                store.retract(self.key, key, CORRECTOR)
             return
         value = tidy_label(as_text(label))
         is_other_scale = value in (VERDICTS if self.scale.is_binary else ("pass", "fail"))
@@ -81,7 +82,7 @@ class Disagreements(Sequence[Disagreement]):
             given=[
                 Label(
                     key,
-                    ADJUDICATED,
+                    CORRECTOR,
                     str(number),
                     "",
                     self.can_correct[key],

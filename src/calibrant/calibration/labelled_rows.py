@@ -115,14 +115,19 @@ def calibration_set(
     held_out = assign_holdout(groups, humans, earlier)
     if metric:
         workspace.store.labels.hold_out(key, held_out)
-    corrected = {label.row_key for label in corpus.labels if label.is_correction}
-    texts = {text_key(row, metric) for row in corpus.rows if row.key in corrected}
-    corrected = {row.key for row in rows if texts and text_key(row, metric) in texts}
+    changed = {label.row_key for label in corpus.labels if label.is_correction}
+    blind = (
+        replace(corpus, labels=[each for each in corpus.labels if not each.is_correction]).votes() if changed else {}
+    )
+    texts = {
+        text_key(row, metric): blind.get(row.key, {}).get(ADJUDICATED) for row in corpus.rows if row.key in changed
+    }
+    corrected = {row.key: texts[text] for row in (rows if texts else ()) if (text := text_key(row, metric)) in texts}
     return CalibrationSet(corpus, rows, votes, held_out, scale, notes, corrected)
 
 
 def tuned_groups(dataset: CalibrationSet, metric: Metric) -> set[str]:
-    """The groups with a row that is among the metric's examples, or that its guidelines were drawn from."""
+    """The groups with a row that an alignment drew examples or guidelines from."""
     return {row.group for row in dataset.corpus.rows if metric.was_tuned_on(row.case)}
 
 

@@ -69,7 +69,7 @@ def align(
         writer=writer,
         teacher=teacher,
         budget=budget,
-        steps=STEPS if steps is None else steps.lower().replace(",", " ").split(),
+        steps=STEPS if steps is None else steps,
         apply=apply,
         predict=predictions is not None,
     )
@@ -84,6 +84,8 @@ def align(
     )
     config = shared.config(data, column, encoding, sheet, concurrency=concurrency, max_cost=max_cost)
     with shared.current_workspace() as workspace, progress_bars() as progress:
+        if name is None and dry_run:
+            return say("Recorded scores need no request, so this costs nothing.")
         if name is None:
             report = align_scores(workspace, source, config, options)
         else:

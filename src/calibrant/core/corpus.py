@@ -36,9 +36,10 @@ class Corpus:
     def votes(self, criterion: str = "") -> dict[str, Votes]:
         """By row key."""
         votes: dict[str, Votes] = {}
-        for label in self.labels:
+        for label in sorted(self.labels, key=lambda label: label.is_correction):
             if label.criterion == criterion:
-                votes.setdefault(label.row_key, {})[label.annotator] = label_number(label.value)
+                name = ADJUDICATED if label.is_correction else label.annotator
+                votes.setdefault(label.row_key, {})[name] = label_number(label.value)
         return votes
 
     def outdated(self, wording: str) -> int:

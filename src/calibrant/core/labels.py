@@ -13,11 +13,14 @@ from calibrant.core.result import VERDICTS
 
 ADJUDICATED = "adjudicated"
 """The annotator name of a label that settles a disagreement."""
-LABEL_FORMS = "a whole number, pass or fail, yes or no, or none, minor, partial, mostly or fully"
+CORRECTOR = "correction"
+"""That of a label which was given in sight of the judge's answer. It overrides an adjudicated one."""
+
+LABEL_FORMS = "a whole number, pass or fail, yes or no, good or bad, or none, minor, partial, mostly or fully"
 
 _SPELLINGS = {
-    **dict.fromkeys(("pass", "passed", "yes", "y", "true", "correct", "✓", "✔"), "pass"),
-    **dict.fromkeys(("fail", "failed", "no", "n", "false", "incorrect", "✗", "✘"), "fail"),
+    **dict.fromkeys(("pass", "passed", "yes", "y", "true", "correct", "good", "✓", "✔"), "pass"),
+    **dict.fromkeys(("fail", "failed", "no", "n", "false", "incorrect", "bad", "✗", "✘"), "fail"),
     **{verdict: verdict for verdict in VERDICTS},
     "partially": "partial",
     "full": "fully",

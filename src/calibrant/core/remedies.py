@@ -2,7 +2,7 @@
 
 REMEDIES = {
     "align": "Run `calibrant align {arguments}`.",
-    "apply_alignment": "Give the command again with `--apply`, which costs nothing more.",
+    "apply_alignment": "Give it again with `--apply`, or `apply=True` in Python. That costs nothing more.",
     "apply_cuts": "Run `calibrant calibrate {arguments} --apply`.",
     "calibrate_again": "`calibrant calibrate {arguments}` asks about those alone.",
     "calibrate_first": "Run `calibrant calibrate {metric}` first.",

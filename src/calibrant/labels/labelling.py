@@ -12,13 +12,13 @@ from calibrant.core.case import Case
 from calibrant.core.corpus import Corpus
 from calibrant.core.errors import UsageError, did_you_mean, remedy
 from calibrant.core.formats import count
-from calibrant.core.labels import CorpusRow, Label, label_number, span_of_words
+from calibrant.core.labels import CORRECTOR, CorpusRow, Label, label_number, span_of_words
 from calibrant.core.names import fold
 from calibrant.core.result import Result
 from calibrant.datasets.dataset import Reading, read_dataset
 from calibrant.labels.reading import corpus_from_file
 from calibrant.labels.review import Source
-from calibrant.labels.sheets import ABOUT_LABELS, CORRECTION, write_sheet
+from calibrant.labels.sheets import ABOUT_LABELS, write_sheet
 from calibrant.metrics.metric import Metric
 from calibrant.project.workspace import Workspace
 from calibrant.stats.sampling import stratified_sample
@@ -255,7 +255,7 @@ def export_labels(workspace: Workspace, key: str, path: Path, *, wide: bool = Fa
         for label in by_row.get(row.key, ()):
             made = {
                 "criterion": label.criterion,
-                "labelled_by": "model" if label.by_model else CORRECTION if label.is_correction else "person",
+                "labelled_by": "model" if label.by_model else CORRECTOR if label.is_correction else "person",
                 "label_note": label.note,
                 "rubric_version": label.rubric_version,
             }

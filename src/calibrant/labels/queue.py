@@ -11,7 +11,7 @@ from calibrant.core.case import REQUIRED_FIELDS, STANDARD_FIELDS
 from calibrant.core.corpus import span_of
 from calibrant.core.errors import UsageError
 from calibrant.core.hashing import digest
-from calibrant.core.labels import ADJUDICATED, CorpusRow, Label, checked_note, label_number, tidy_label
+from calibrant.core.labels import ADJUDICATED, CORRECTOR, CorpusRow, Label, checked_note, label_number, tidy_label
 from calibrant.core.result import VERDICTS
 from calibrant.labels.labelling import stored_corpus
 from calibrant.metrics.metric import Choice, Instruction
@@ -61,7 +61,9 @@ class AnnotationQueue:
         self._store = workspace.store.labels
         self._corpus = stored_corpus(workspace, key)
         self._rows = {row.key: row for row in self._corpus.rows}
-        self._labels = [label for label in self._corpus.labels if label.criterion == self.criterion]
+        self._labels = [
+            label for label in self._corpus.labels if label.criterion == self.criterion and not label.is_correction
+        ]
         self._people: dict[str, dict[str, str]] = {row_key: {} for row_key in self._rows}
         for label in self._labels:
             if label.annotator != ADJUDICATED and not label.by_model:
@@ -119,7 +121,7 @@ class AnnotationQueue:
     def annotator(self, name: str) -> str:
         """The name as the corpus already spells it."""
         name = " ".join(name.split())
-        if not name or len(name) > _LONGEST_NAME or name.casefold() == ADJUDICATED:
+        if not name or len(name) > _LONGEST_NAME or name.casefold() in (ADJUDICATED, CORRECTOR):
             raise UsageError(f"Give your own name, in at most {_LONGEST_NAME} characters.")
         return next((each.annotator for each in self._labels if each.annotator.casefold() == name.casefold()), name)
 

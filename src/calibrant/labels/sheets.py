@@ -9,7 +9,7 @@ from typing import Any
 
 from calibrant.core.case import STANDARD_FIELDS, as_text
 from calibrant.core.errors import UsageError, did_you_mean, remedy
-from calibrant.core.labels import LABEL_FORMS, label_number, tidy_label
+from calibrant.core.labels import CORRECTOR, LABEL_FORMS, label_number, tidy_label
 from calibrant.core.names import fold
 from calibrant.core.notices import notices
 from calibrant.datasets.dataset import Reading, json_value, open_records, structured
@@ -21,7 +21,6 @@ UNNAMED = "annotator"
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
 ABOUT_LABELS = ("dimension", "criterion", "annotator", "label", "labelled_by", "rubric_version", "label_note")
 NOTE_COLUMNS = ("label_note", "note", "notes", "comment", "comments", "why", "critique")
-CORRECTION = "correction"
 ABOUT_ROWS = ("stratum", "sampling_weight", "held_out")
 _NEVER_LABELS = ("id", "group", *NOTE_COLUMNS, *STANDARD_FIELDS, *ABOUT_LABELS, *ABOUT_ROWS)
 _LABEL_COLUMN = re.compile(r"(?i)labels?[\s_:.(-]+(.+?)\)?|(.+?)[\s_:.-]+label")
@@ -114,7 +113,7 @@ def read_annotations(given: Any, reading: Reading, *, data_columns: Collection[s
                     row,
                     rivals if cells["annotator"] else (),
                     as_text(json_value(record.get(note_column) if note_column else None, where)).strip(),
-                    said == CORRECTION,
+                    said == CORRECTOR,
                 )
             )
     return annotations

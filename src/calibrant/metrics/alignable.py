@@ -1,6 +1,6 @@
 """What alignment can add to a judged metric: guidelines, example rows, weights and a head."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from calibrant.core.case import Case
 from calibrant.core.definition import Text, Texts
 from calibrant.core.errors import RunStoppedError, remedy
 from calibrant.core.hashing import digest
-from calibrant.core.judging import GradedExample, Guidance, Judge, JudgeRequest, Option, Question
+from calibrant.core.judging import Guidance, Judge, JudgeRequest, Option, Question
 from calibrant.core.limits import MAX_CRITERIA
 from calibrant.files.layout import find_root
 from calibrant.metrics.examples import ExampleRow, Examples
@@ -40,7 +40,7 @@ class Alignable(Metric):
 
     @model_validator(mode="after")
     def _is_consistent(self, info: ValidationInfo) -> Self:
-        list(self._graded_examples())
+        _ = self.guidance  # It refuses a label that is not on the scale.
         if self.weights and self.weights.criteria and self.weights.criteria.keys() != self.floors.keys():
             raise ValueError("`weights` must name each criterion, and no other. Remove them, then align again")
         if self.head and not self._head:
@@ -68,10 +68,18 @@ class Alignable(Metric):
         return copy
 
     def was_tuned_on(self, case: Case) -> bool:
-        return bool(self._tuned_marks) and case.mark in self._tuned_marks
+        return bool(self.tuned_on) and case.mark in self.tuned_on.split()
 
-    def without_default_floors(self) -> dict[str, Any]:
-        """The keys that leave a learned score to decide, but for the floors that the author set."""
+    def guidance_for(self, case: Case) -> Guidance | None:
+        """A row is never its own example. Leaving it out of a calibration instead would hide the judge's mistakes."""
+        guidance, marks = self._guidance
+        if not (guidance and marks and case.mark in marks):
+            return guidance
+        others = tuple(each for each, mark in zip(guidance.examples, marks, strict=True) if mark != case.mark)
+        return replace(guidance, examples=others) if others or guidance.guidelines else None
+
+    def without_default_floors(self, criteria: Collection[str]) -> dict[str, Any]:
+        """The keys that leave those criteria to a learned score, but for the floors that the author set."""
         return {}
 
     def example_rows(self) -> Iterator[tuple[ExampleRow, str]]:
@@ -89,8 +97,7 @@ class Alignable(Metric):
 
     @property
     def guidance(self) -> Guidance | None:
-        examples = tuple(self._graded_examples())
-        return Guidance(self.guidelines, examples) if self.guidelines or examples else None
+        return self._guidance[0]
 
     @property
     def rubric_version(self) -> str:
@@ -115,12 +122,12 @@ class Alignable(Metric):
         return plain | {key: value for key, value in learned.items() if value}
 
     @cached_property
-    def _tuned_marks(self) -> frozenset[str]:
-        return frozenset((*self.tuned_on.split(), *(row.case.mark for row, _ in self.example_rows())))
-
-    def _graded_examples(self) -> Iterator[GradedExample]:
-        for row, criterion in self.example_rows():
-            yield row.graded(binary=self.is_binary_for(criterion), criterion=criterion)
+    def _guidance(self) -> tuple[Guidance | None, list[str]]:
+        """With the mark of each example."""
+        rows = list(self.example_rows())
+        examples = tuple(row.graded(binary=self.is_binary_for(about), criterion=about) for row, about in rows)
+        guidance = Guidance(self.guidelines, examples) if self.guidelines or examples else None
+        return guidance, [row.case.mark for row, _ in rows]
 
 
 def _read_head(root: Path, file: str) -> Head:
@@ -136,7 +143,7 @@ def _read_head(root: Path, file: str) -> Head:
 
 def request_digest(planned: PlannedRequest) -> str:
     assert isinstance(planned.query, JudgeRequest)
-    return digest(planned.judge.request(replace(planned.query, evidence={})), 12)
+    return digest(planned.judge.request(replace(planned.query, evidence={}, guidance=None)), 12)
 
 
 class _HeadGrader:
@@ -151,7 +158,7 @@ class _HeadGrader:
             return await self._own.grade(context)
         self._check(query)
         state = [value for answer in await self._judge.ask(query, context.log) for value in answer.state]
-        score = self._head.score(state, context.case.mark)
+        score = self._head.score(state, context.case)
 
         def rescored(grade: Grade) -> Grade:
             arithmetic = f"the trained head's reading of the hidden state after {query.depth:.0%} of the layers"

@@ -1,7 +1,7 @@
 """Custom Eval: a verdict per criterion joined by TCVA, or one direct score with optional consensus."""
 
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from calibrant.core import placeholders
-from calibrant.core.definition import AnyCase, OneOrMore, Shorthand, Text
+from calibrant.core.definition import AnyCase, OneOrMore, Shorthand, Text, Texts
 from calibrant.core.judging import NOT_APPLICABLE, Answer, Judge, JudgeRequest, Option, Question
 from calibrant.core.limits import MAX_CRITERIA, MAX_DRAWS
 from calibrant.core.result import VERDICTS, CriterionResult, Features, SkippedCriterion, VerdictWord
@@ -17,6 +17,7 @@ from calibrant.metrics.alignable import Alignable
 from calibrant.metrics.arithmetic import changes
 from calibrant.metrics.examples import WORDING_ONLY, ExampleRow, Examples
 from calibrant.metrics.forms import (
+    ONE_PER_LINE,
     FormField,
     alignment_fields,
     anchor_field,
@@ -81,6 +82,8 @@ class CustomEval(Alignable):
     scale: VerdictScale = "graded"
     at_least: AnyCaseVerdict = "minor"
     """The verdict that every criterion must reach. `none` lifts the floor."""
+    no_floor: Texts = ()
+    """The criteria that this floor is lifted for, because `align` has learned what they count for."""
     temperature: float = Field(default=0.5, ge=0.1, le=1)
     """TCVA's leniency: low follows the worst verdict, high the best. It is not sent to the judge."""
     n_runs: int = Field(default=1, ge=1, le=MAX_DRAWS)
@@ -118,7 +121,13 @@ class CustomEval(Alignable):
     @property
     def floors(self) -> dict[str, str]:
         criteria = self.evaluation_criteria if self.strategy == "verdict" else ()
-        return {criterion.text: criterion.at_least or self.at_least for criterion in criteria}
+        return {
+            each.text: each.at_least or ("none" if each.text in self.no_floor else self.at_least) for each in criteria
+        }
+
+    @property
+    def scoring(self) -> dict[str, Any]:
+        return {key: value for key, value in super().scoring.items() if key != "no_floor" or value}
 
     @property
     def is_binary(self) -> bool:
@@ -139,8 +148,10 @@ class CustomEval(Alignable):
         yield from super().example_rows()
         yield from ((row, each.text) for each in self.evaluation_criteria for row in each.examples.rows)
 
-    def without_default_floors(self) -> dict[str, Any]:
-        return {"at_least": "none"} if self.floors and "at_least" not in self.model_fields_set else {}
+    def without_default_floors(self, criteria: Collection[str]) -> dict[str, Any]:
+        lifted = [each.text for each in self.evaluation_criteria if each.text in criteria and not each.at_least]
+        is_news = lifted and lifted != [*self.no_floor] and "at_least" not in self.model_fields_set
+        return {"no_floor": lifted} if is_news else {}
 
     @property
     def needs_verdicts(self) -> bool:
@@ -219,6 +230,7 @@ class CustomEval(Alignable):
             FormField("evaluation_criteria", "Criteria", item=criterion),
             *(replace(each, section="scoring") for each in scoring),
             *alignment_fields(),
+            FormField("no_floor", "Criteria with no floor", "lines", ONE_PER_LINE, section="alignment", when=verdict),
         ]
 
     def form_data(self) -> dict[str, Any]:
@@ -231,7 +243,6 @@ class _CriteriaGrader:
         self._judge, self.judge_name = judge, judge.name
         self._floors = metric.floors
         self._seen = metric.seen_fields
-        self._guidance = metric.guidance
 
     def _split(self, context: ScoringContext) -> tuple[list[Criterion], list[SkippedCriterion]]:
         """The criteria that this row has the values for, and the others."""
@@ -301,7 +312,9 @@ class _VerdictGrader(_CriteriaGrader):
 
     def _query(self, context: ScoringContext, criteria: list[Criterion]) -> JudgeRequest:
         questions = tuple(self._questions[each.text] for each in criteria)
-        return JudgeRequest(questions, self._evidence(context, criteria), guidance=self._guidance)
+        return JudgeRequest(
+            questions, self._evidence(context, criteria), guidance=self._metric.guidance_for(context.case)
+        )
 
     def _under_floor(self, criterion: Criterion, answer: Answer) -> bool:
         return WEIGHTS[answer.choice] < WEIGHTS[self._floors[criterion.text]]
@@ -370,6 +383,12 @@ class _DirectGrader(_CriteriaGrader):
         temperature = _CONSENSUS_TEMPERATURE if self._metric.n_runs > 1 else 0.0
         evidence = self._evidence(context, criteria)
         return [
-            JudgeRequest((question,), evidence, temperature=temperature, draw=run, guidance=self._guidance)
+            JudgeRequest(
+                (question,),
+                evidence,
+                temperature=temperature,
+                draw=run,
+                guidance=self._metric.guidance_for(context.case),
+            )
             for run in range(self._metric.n_runs)
         ]

@@ -159,7 +159,6 @@ class _Grader:
         self._judge, self.judge_name = judge, judge.name
         self._needs = metric.needs[metric.instruction]
         self._seen = metric.seen_fields
-        self._guidance = metric.guidance
         self._values = point_values(metric.points)
         self._question = Question(
             kind="rating",
@@ -205,7 +204,7 @@ class _Grader:
             (self._question,),
             context.evidence(self._seen, self._needs, _SHOWN_FIRST),
             wants="probabilities",
-            guidance=self._guidance,
+            guidance=self._metric.guidance_for(context.case),
         )
 
     def _draw(self, query: JudgeRequest, number: int) -> JudgeRequest:

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
+from calibrant.core.case import Case
+from calibrant.core.hashing import digest
+
 FORMAT = 1
 DEPTH = 0.55
 """The share of the model's layers that a new head reads after. A middle layer serves as well as the last."""
@@ -23,13 +26,13 @@ class Head:
     models: Any = None
     """A matrix with a row for each model: its weights, then its intercept. None before training."""
     model_of: Mapping[str, int] = field(default_factory=dict)
-    """For the mark of each row that it was trained on, a model that was trained without that row's group."""
+    """For the mark of each row and group that it was trained on, a model that was trained without that group."""
 
-    def score(self, state: Sequence[float], mark: str) -> float:
+    def score(self, state: Sequence[float], case: Case) -> float:
         """The first model scores new rows. It nearly recites its own, so those go to the others."""
         if self.models is None:
             return 0.5
-        model = self.models[self.model_of.get(mark, 0)]
+        model = self.models[next(filter(None, map(self.model_of.get, marks_of(case))), 0)]
         return min(1.0, max(0.0, float(model[:-1] @ state + model[-1])))
 
     @cached_property
@@ -65,6 +68,10 @@ class Head:
         except (SafetensorError, LookupError, TypeError, ValueError):
             pass
         raise ValueError("it is damaged, or was not written by this version of Calibrant")
+
+
+def marks_of(case: Case) -> list[str]:
+    return [case.mark, digest(["group", case.group], 8)] if case.group else [case.mark]
 
 
 _ABOUT = ("judge", "depth", "wording", "request", "model_of")

@@ -78,6 +78,7 @@ class AlignmentReport:
     applied: bool = False
     band: str | None = None
     """What the metric earns once the change is applied."""
+    why: str = ""
     model_labelled: bool = False
     teaching: Teaching | None = None
     notes: tuple[str, ...] = ()
@@ -100,7 +101,7 @@ class AlignmentReport:
     @property
     def advice(self) -> str:
         if self.applied:
-            return Message(f"The change is written. Its band: {self.band}.")
+            return Message(f"The change is written. Band: {self.band}.", self.why)
         if self.kept and self.metric:
             return Message("Nothing was written.", remedy("apply_alignment"))
         return Message(remedy("write_metric") if self.kept else "")

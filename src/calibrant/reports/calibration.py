@@ -72,6 +72,8 @@ class JudgeReport:
     served: tuple[str, ...] = ()
     """The models that the provider said it served."""
     is_recorded: bool = False
+    kappa_blind: Figure | None = None
+    """With the labels as they were first given, if some were corrected."""
     key: str = ""
     """The metric's."""
     arguments: str = ""
@@ -117,6 +119,7 @@ class JudgeReport:
         figures = self.figures
         titled = {
             "Kappa": figures.kappa,
+            "Before corrections": self.kappa_blind,
             "With fitted cuts": figures.kappa_fitted,
             "Held out": figures.kappa_holdout,
             "Pass or fail": figures.kappa_pass_fail,

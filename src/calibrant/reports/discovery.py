@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from calibrant.core.formats import count
 from calibrant.reports.saving import adapter
 
 
@@ -46,7 +47,7 @@ class Discovery:
     @property
     def headline(self) -> str:
         whose = f"{self.writer} critiqued" if self.model_labelled else "People reviewed"
-        return f"{whose} {self.rows:,} rows, and found fault with {self.failures:,}."
+        return f"{whose} {count(self.rows, 'row')}, and found fault with {self.failures:,}."
 
     def as_dict(self) -> dict[str, Any]:
         plain: dict[str, Any] = adapter(Discovery).dump_python(self, mode="json")

@@ -11,6 +11,7 @@ from calibrant.authoring import remote_edits
 from calibrant.calibration.calibrate import latest_report
 from calibrant.calibration.disagreements import KINDS, Disagreements, Kind
 from calibrant.core.errors import UsageError
+from calibrant.labels.labelling import stored_corpus
 from calibrant.project import uploads
 from calibrant.project.catalogue import Catalogue, ListedMetric
 from calibrant.project.workspace import Workspace
@@ -103,7 +104,8 @@ def correct(request: Request, workspace: CurrentWorkspace, key: str, values: Sub
 
 def apply_and_calibrate(workspace: Workspace, key: str) -> None:
     apply_latest(workspace, remote_edits.preset_path(workspace, key))
-    start_calibration(workspace, Catalogue(workspace).find(key), "calibrate", [], None)
+    if stored_corpus(workspace, key).labels:  # An alignment may have read its labels from a file.
+        start_calibration(workspace, Catalogue(workspace).find(key), "calibrate", [], None)
 
 
 def alignment_options(workspace: Workspace, listed: ListedMetric, given: Mapping[str, Any]) -> dict[str, Any]:
