@@ -28,5 +28,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/with-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[local,postgres,dev]"
+	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[local,postgres,parquet,azure,bedrock,vertex,dev]"
 	touch .venv/with-local $@

@@ -34,12 +34,20 @@ def predicted(folder: Path) -> dict[str, int]:
         return {row["id"]: int(row["label"]) for row in csv.DictReader(file) if row["label"]}
 
 
+def as_it_is(folder: Path, key: str, scale: tuple[int, int]) -> dict[str, int]:
+    """The nearest point of the scale to each row's score."""
+    run = [CALIBRANT, "run", key, "--data", "rows.jsonl", "--explain", "none", "--out", "before.jsonl"]
+    measure(run, folder, allowed=(0, 1))
+    results = map(json.loads, (folder / "before.jsonl").read_text().splitlines())
+    return {each["id"]: scale[0] + int(each["score"] * (scale[1] - scale[0]) + 0.5) for each in results}
+
+
 def split(data: Path, name: str, labels: int, seed: int = 0) -> tuple[list[dict], list[dict]]:
     """Rows to label and rows to test on, from different groups. A smaller number of labels is a subset."""
     rows = [row for row in all_rows(data / name) if name != "summeval" or row["stratum"] == "random"]
     rows.sort(key=lambda row: hashlib.sha256(f"{seed} {row['group']}".encode()).digest())
     known = {row["group"] for row in rows[:160]}
-    return rows[:labels], [row for row in rows if row["group"] not in known][:TEST_ROWS]
+    return rows[: 160 : 160 // labels], [row for row in rows if row["group"] not in known][:TEST_ROWS]
 
 
 def on_new_groups(data: Path, folder: Path, name: str, labels: int, steps: str, seed: int = 0) -> str:
@@ -52,12 +60,15 @@ def on_new_groups(data: Path, folder: Path, name: str, labels: int, steps: str, 
     scale = (0, 1) if name == "nq_answers" else (1, 5)
     options = (key, "--data", "rows.jsonl", "--labels", "labels.jsonl", "--scale", *scale)
     report, minutes = align(folder, *options, "--steps", steps)
-    kappas = []
-    for tried in ("weights", steps):  # These metrics have nothing to weigh, so the first is the metric as it is.
-        align(folder, *options, "--steps", tried, "--predictions", "predictions.csv")
-        judged = predicted(folder)
-        pairs = np.array([(humans[row["id"]], judged[row["id"]]) for row in unseen])
-        kappas.append(cohen_kappa_score(*pairs.T, weights="quadratic", labels=range(scale[0], scale[1] + 1)))
+    align(folder, *options, "--steps", steps, "--predictions", "predictions.csv")
+    kappas = [
+        cohen_kappa_score(
+            *np.array([(humans[row["id"]], judged[row["id"]]) for row in unseen]).T,
+            weights="quadratic",
+            labels=range(scale[0], scale[1] + 1),
+        )
+        for judged in (as_it_is(folder, key, scale), predicted(folder))
+    ]
     return f"{key}: {kappas[0]:.3f} to {kappas[1]:.3f} on {len(unseen)} new rows; {minutes:.1f} min; {said(report)}"
 
 
@@ -94,7 +105,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("workspace", type=Path)
-    parser.add_argument("cases", nargs="*", default=[*DIMENSIONS, "recorded", "teacher", "prompts"])
+    parser.add_argument("cases", nargs="*", default=[*DIMENSIONS, "splits", "recorded", "teacher", "prompts"])
     options = parser.parse_args()
     data, folder = options.data.resolve(), options.workspace.resolve()
     (folder / "metrics").mkdir(parents=True, exist_ok=True)
@@ -103,6 +114,9 @@ def main() -> None:
         if case in DIMENSIONS:
             for labels in (160, 80, 40):
                 print(on_new_groups(data, folder, case, labels, FREE_STEPS), flush=True)
+        elif case == "splits":
+            for seed in range(1, 11):
+                print(on_new_groups(data, folder, "summeval", 160, FREE_STEPS, seed), flush=True)
         elif case == "prompts":
             print(on_new_groups(data, folder, "restaurant_reviews", 160, "cuts,examples,rubric"), flush=True)
         else:

@@ -12,6 +12,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Without credentials, the clouds' SDKs would ask the machine's metadata service.
+os.environ |= {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AZURE_TOKEN_CREDENTIALS": "AzureCliCredential",
+    "NO_GCE_CHECK": "true",
+}
+
 # A background job inherits an ignored SIGINT, and would pass that on to the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

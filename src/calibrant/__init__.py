@@ -5,8 +5,9 @@ from typing import Any
 
 # Each name is imported on first use, so `import calibrant` loads no dependency. __init__.pyi has the same for editors.
 _HOMES = {
-    "api.calibrating": ("align", "calibrate", "disagreements", "discover"),
+    "api.calibrating": ("align", "calibrate", "disagreements", "discover", "stability"),
     "api.evaluating": ("Evaluation", "aevaluate", "evaluate"),
+    "api.history": ("compare", "events"),
     "api.scoring": ("aassert_passes", "ascore", "assert_passes", "score"),
     "core.case": ("Case",),
     "core.errors": ("CalibrantError",),

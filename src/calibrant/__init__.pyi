@@ -2,9 +2,12 @@ from .api.calibrating import align as align
 from .api.calibrating import calibrate as calibrate
 from .api.calibrating import disagreements as disagreements
 from .api.calibrating import discover as discover
+from .api.calibrating import stability as stability
 from .api.evaluating import Evaluation as Evaluation
 from .api.evaluating import aevaluate as aevaluate
 from .api.evaluating import evaluate as evaluate
+from .api.history import compare as compare
+from .api.history import events as events
 from .api.scoring import aassert_passes as aassert_passes
 from .api.scoring import ascore as ascore
 from .api.scoring import assert_passes as assert_passes

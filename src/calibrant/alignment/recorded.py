@@ -84,7 +84,6 @@ def align_scores(
 
 
 def _results(options: LabelSource, span: tuple[float, float], judge: str | None) -> dict[str, Result]:
-    assert options.scores
     dimensions = score_dimensions(options.scores)
     columns = {
         (dimension, name): scores

@@ -16,6 +16,7 @@ from calibrant.calibration.calibrate import Calibrator
 from calibrant.calibration.disagreements import Disagreements, Kind
 from calibrant.calibration.labelled_rows import LabelSource
 from calibrant.calibration.recorded import calibrate_scores
+from calibrant.calibration.stability import PROBE_ROWS, swap_test
 from calibrant.labels.review import open_source
 from calibrant.metrics.metric import Metric
 from calibrant.reports.alignment import STEPS, AlignmentReport
@@ -32,15 +33,15 @@ def calibrate(
     judge: JudgeLike = None,
     dimension: str | None = None,
     scale: tuple[int, int] | None = None,
-    scores: str | os.PathLike[str] | None = None,
+    scores: Any = None,
     score_range: tuple[float, float] | None = None,
 ) -> CalibrationReport:
     """Measure a metric, or with `scores` another tool's recorded scores, against people's labels.
 
-    `data` and `labels` are each a file, a DataFrame or an iterable of dicts. Without `labels`, the
+    `data`, `labels` and `scores` are each a file, a DataFrame or an iterable of dicts. Without `labels`, the
     metric's corpus in the workspace's store is used.
     """
-    recorded = Path(scores) if scores else None
+    recorded = _rereadable(scores)
     options = LabelSource(labels=labels, dimension=dimension, scale=scale, scores=recorded, score_range=score_range)
     with workspace_for_a_run() as workspace:
         if metric is None:
@@ -48,6 +49,29 @@ def calibrate(
         spec = judge_spec(workspace, judge)
         calibrator = Calibrator(workspace, *named_metric(workspace, metric), options, RunConfig(data))
         return runtime().wait(calibrator.calibrate([spec] if spec else []))
+
+
+def stability(
+    metric: MetricLike,
+    data: Any = None,
+    labels: Any = None,
+    *,
+    judges: Sequence[JudgeLike] = (),
+    probe_rows: int = PROBE_ROWS,
+    max_cost: float | None = None,
+    dimension: str | None = None,
+    scale: tuple[int, int] | None = None,
+) -> CalibrationReport:
+    """Swap the judge on the same labelled rows, and probe each for bias. Every call is fresh."""
+    source = LabelSource(labels=labels, dimension=dimension, scale=scale)
+    with workspace_for_a_run() as workspace:
+        specs = [spec for each in judges if (spec := judge_spec(workspace, each))]
+        calibrator = Calibrator(workspace, *named_metric(workspace, metric), source, RunConfig(data, max_cost=max_cost))
+        return runtime().wait(swap_test(calibrator, specs, probe_rows))
+
+
+def _rereadable(rows: Any) -> Any:
+    return list(rows) if isinstance(rows, Iterator) else Path(rows) if isinstance(rows, str | os.PathLike) else rows
 
 
 def align(
@@ -65,14 +89,14 @@ def align(
     max_cost: float | None = None,
     dimension: str | None = None,
     scale: tuple[int, int] | None = None,
-    scores: str | os.PathLike[str] | None = None,
+    scores: Any = None,
     score_range: tuple[float, float] | None = None,
 ) -> AlignmentReport:
     """Make a metric agree better with its labels. The report's `aligned` is the outcome; `apply` also writes it.
 
     With `predict`, the report's `predictions` label every row of `data`.
     """
-    recorded = Path(scores) if scores else None
+    recorded = _rereadable(scores)
     source = LabelSource(labels=labels, dimension=dimension, scale=scale, scores=recorded, score_range=score_range)
     config = RunConfig(list(data) if isinstance(data, Iterator) else data, max_cost=max_cost)
     source = replace(

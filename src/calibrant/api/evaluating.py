@@ -5,13 +5,17 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from calibrant.api.runtime import MetricLike, judge_spec, named_metric, runtime
-from calibrant.core.case import Case
+from calibrant.core import markup
+from calibrant.core.case import LATENCY, Case
 from calibrant.core.errors import RunStoppedError
+from calibrant.core.formats import percent, percent_range
+from calibrant.core.names import fold
 from calibrant.core.notices import notices
 from calibrant.core.result import Result
 from calibrant.core.summary import MetricSummary
@@ -35,6 +39,8 @@ class Evaluation:
     results: Sequence[Result] = field(repr=False)
     """In the data's order; within a row, in the metrics' order."""
     cases: Sequence[Case] = field(repr=False)
+    _frame: Any = field(default=None, repr=False, compare=False)
+    """The data, if it was a pandas DataFrame."""
 
     @property
     def metrics(self) -> dict[str, MetricSummary]:
@@ -62,6 +68,45 @@ class Evaluation:
         results, step = self.results, len(self.report.metrics)
         streams = (lambda: iter(results), lambda index: iter(results[index::step]), lambda: iter(self.cases))
         export(Exportable(self.report, *streams), Path(path))
+
+    def to_pandas(self) -> Any:
+        """The rows, with each metric's `NAME_status`, `NAME_score` and `NAME_reason`. A DataFrame keeps its index."""
+        import pandas as pd
+
+        frame = pd.DataFrame([{"id": case.id, **case.fields} for case in self.cases])
+        if self._frame is not None:
+            # Rows that are wholly empty were not read.
+            own, read = self._frame[self._frame.notna().any(axis=1)].head(len(frame)), frame
+            spelled = {fold(str(name)) for name in own.columns}
+            frame = own.assign(**{name: read[name].to_numpy() for name in read if fold(name) not in spelled})
+            if self.report.run.definition["calls_a_function"] or self.report.run.definition["connector"]:
+                frame = frame.assign(
+                    **{name: read[name].to_numpy() for name in ("actual_output", LATENCY) if name in read}
+                )
+        for index, name in enumerate(self.metrics):
+            results = self.results[index :: len(self.metrics)]
+            for key, kind in (("status", "str"), ("score", "float"), ("reason", "str")):
+                frame[f"{name}_{key}"] = pd.Series([getattr(each, key) for each in results], frame.index, kind)
+        return frame
+
+    def _repr_html_(self) -> str:
+        figures = [
+            (
+                each.summary.name,
+                f"{percent(each.summary.pass_rate)} ({percent_range(each.interval)})",
+                *(each.summary.passed, each.summary.failed, each.summary.errors, each.summary.skipped),
+                each.standing,
+            )
+            for each in self.report.metrics
+        ]
+        header = ("Metric", "Pass rate (95% interval)", "Passed", "Failed", "Errors", "Skipped", "Band")
+        unpassed = (each for each in self.results if not each.passed)
+        first = [(each.id, each.metric, each.status, each.reason[:300]) for each in islice(unpassed, 10)]
+        return (
+            markup.paragraph(f"{self.report.verdict.headline}.", " ".join(each.text for each in self.caveats))
+            + markup.table(header, figures)
+            + (markup.table(("First rows that did not pass", "Metric", "Status", "Why"), first) if first else "")
+        )
 
     def __repr__(self) -> str:
         rates = ", ".join(f"{name}: {each.passed}/{each.rows} pass" for name, each in self.metrics.items())
@@ -99,7 +144,9 @@ async def aevaluate(metrics: Metrics, data: Any = None, **options: Any) -> Evalu
         if run.state != "done" and not run.done:
             raise RunStoppedError(run.message)
         stored = Exportable.stored(workspace, history.report(workspace, run, by=config.by))
-        return Evaluation(stored.report, history.with_logs(workspace, list(stored.results())), list(stored.cases()))
+        results = history.with_logs(workspace, list(stored.results()))
+        frame = data.copy() if hasattr(data, "itertuples") else None
+        return Evaluation(stored.report, results, list(stored.cases()), frame)
 
 
 @contextmanager

@@ -7,13 +7,14 @@ import asyncio
 import atexit
 import os
 import threading
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from calibrant.core.judge_spec import JudgeSpec
+from calibrant.core.judge_spec import JudgeSpec, as_spec
+from calibrant.core.secrets import PREFIX
 from calibrant.files.definitions import validate
 from calibrant.metrics.metric import Metric
 from calibrant.models.client import ModelClients
@@ -24,9 +25,19 @@ T = TypeVar("T")
 
 MetricLike = Metric | str | os.PathLike[str]
 """A metric, the name of a preset or a built-in, or the path of a metric file."""
-JudgeLike = JudgeSpec | Mapping[str, Any] | None
+JudgeLike = JudgeSpec | Mapping[str, Any] | Callable[..., Any] | None
 
-_PROVIDER_VARIABLES = ("_API_KEY", "_AUTH_TOKEN", "_BASE_URL", "_ENDPOINT", "_HOST")
+_PROVIDER_VARIABLES = (
+    "_API_KEY",
+    "_AUTH_TOKEN",
+    "_BASE_URL",
+    "_ENDPOINT",
+    "_HOST",
+    "_REGION",
+    "_PROFILE",
+    "_BEDROCK",
+    "_PROJECT",
+)
 _starting = threading.Lock()
 
 
@@ -59,7 +70,11 @@ class Runtime:
 
     def clients(self, workspace: Workspace) -> ModelClients:
         """Clients and rate limits are kept until a key or an address changes."""
-        settings = tuple((name, os.environ[name]) for name in os.environ if name.endswith(_PROVIDER_VARIABLES))
+        settings = tuple(
+            (name, os.environ[name])
+            for name in os.environ
+            if name.endswith(_PROVIDER_VARIABLES) or name.startswith(PREFIX)
+        )
         key = (workspace if workspace.is_initialised else None, settings)
         if key not in self._clients:
             self._clients[key] = ModelClients(workspace.replies)
@@ -92,6 +107,6 @@ def named_metric(workspace: Workspace, metric: MetricLike) -> NamedMetric:
 
 
 def judge_spec(workspace: Workspace, judge: JudgeLike) -> JudgeSpec | None:
-    judge = judge or os.environ.get("CALIBRANT_JUDGE") or None
+    judge = as_spec(judge) or os.environ.get("CALIBRANT_JUDGE") or None
     spec: JudgeSpec | None = validate(JudgeSpec, dict(judge), workspace.root) if isinstance(judge, Mapping) else judge
     return spec

@@ -74,9 +74,9 @@ async def try_connector(name: str, connector: Connector, case: Case) -> TestCall
     """One call, neither retried nor stored. A reply is shown even when no output is found in it."""
     if lacking := [each for each in connector.needs if each != "id" and each not in case.fields]:
         raise UsageError(f"The request names {{{{{lacking[0]}}}}}, but the dataset has no such column.")
-    application = HttpTarget(name, connector)
+    application = HttpTarget(name, connector.located(name))
     try:
-        reply = await application.call(case)
+        reply, _ = await application.call(case)
     except (RowError, RunStoppedError) as error:
         return TestCall(problem=str(error))
     finally:

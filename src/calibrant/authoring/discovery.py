@@ -13,12 +13,11 @@ from calibrant.core.corpus import span_of
 from calibrant.core.errors import RowError, RunStoppedError, UnreadableReplyError, remedy
 from calibrant.core.judge_spec import JudgeSpec
 from calibrant.core.judging import WritingRequest, object_schema
-from calibrant.core.labels import CorpusRow, label_number, tidy_label
+from calibrant.core.labels import NOTE_COLUMNS, CorpusRow, label_number, tidy_label
 from calibrant.core.names import fold
 from calibrant.files.text import write_text
 from calibrant.files.yaml_writer import dump_yaml
 from calibrant.labels.review import VERDICT_COLUMNS, Source
-from calibrant.labels.sheets import NOTE_COLUMNS
 from calibrant.metrics.grade import gather_all
 from calibrant.project import editing
 from calibrant.project.workspace import Workspace

@@ -40,7 +40,7 @@ class LabelSource:
     dimension: str | None = None
     scale: tuple[int, int] | None = None
     pass_label: int | None = None
-    scores: Path | None = None
+    scores: Any = None
     score_range: tuple[float, float] | None = None
     model_labelled: bool = False
 

@@ -8,7 +8,6 @@ from calibrant.calibration.comparison import calibration_report, judge_report
 from calibrant.calibration.labelled_rows import LabelSource, calibration_set
 from calibrant.core.errors import UsageError, did_you_mean, remedy
 from calibrant.core.result import Result
-from calibrant.files.text import shown
 from calibrant.project.workspace import Workspace
 from calibrant.reports.calibration import CalibrationReport
 from calibrant.runs.config import RunConfig
@@ -31,7 +30,7 @@ def calibrate_scores(
     reports = []
     for name in [judge.removeprefix(RECORDED) for judge in judges] or recorded:
         if name not in recorded:
-            raise UsageError(f"{shown(options.scores)} has no judge '{name}'. {did_you_mean(name, recorded)}")
+            raise UsageError(f"The recorded scores have no judge '{name}'. {did_you_mean(name, recorded)}")
         results = {
             row_id: Result(id=row_id, metric="", status="error" if score is None else "pass", score=score)
             for row_id, score in recorded[name].items()

@@ -1,5 +1,6 @@
 """`runs`, `show`, `compare` and `prune`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -104,6 +105,41 @@ def compare(
             show_change(change, change.metric)
         show_caveats(verdict)
     raise typer.Exit(shared.EXIT_STATUSES[verdict.state])
+
+
+@commands.command()
+def events(
+    monitor: Annotated[str, typer.Argument(metavar="MONITOR")],
+    status: Annotated[str, typer.Option(metavar="WORD", help="pass, fail, error, skipped, waiting or unscored.")] = "",
+    metric: Annotated[str, typer.Option(metavar="NAME", help="Filter by this metric's results alone.")] = "",
+    containing: Annotated[str, typer.Option(metavar="TEXT", help="Only events with this text.")] = "",
+    limit: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="How many to show.")] = 20,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write all of them as .csv, .xlsx or .jsonl.")
+    ] = None,
+    as_json: shared.Json = False,
+) -> None:
+    """List or export a monitor's events, from the newest back."""
+    from calibrant.core.case import as_text
+    from calibrant.monitoring.events import EventList
+
+    with shared.current_workspace() as workspace:
+        listing = EventList(workspace, monitor, status, metric, containing)
+        if out:
+            return say(f"Wrote {listing.save(out):,} events to {out}.")
+        found = listing.page(limit)[0]
+    if as_json:
+        return say_json({"events": found})
+    rows = (
+        (
+            each["id"],
+            each["received_at"],
+            ", ".join(f"{result['metric']}: {result['status']}" for result in each["results"]),
+            " ".join(as_text(each["fields"].get("actual_output")).split())[:80],
+        )
+        for each in found
+    )
+    return table(("Event", "received", "results", "output"), rows, indent=0)
 
 
 @commands.command()

@@ -21,7 +21,10 @@ EXIT_STATUSES = {"met": 0, "missed": GATE_NOT_MET, "undecided": INCOMPLETE}
 
 MetricName = Annotated[str, typer.Argument(metavar="METRIC", help="A preset or a built-in, by file stem or path.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, the start of it, or `latest`.")]
-Data = Annotated[Path | None, typer.Option(metavar="FILE", help="The rows: CSV, TSV, XLSX, JSON or JSONL.")]
+Data = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The rows: a table, JSON, Parquet or a trace. `-` is standard input."),
+]
 Judge = Annotated[
     str | None,
     typer.Option(
@@ -30,7 +33,8 @@ Judge = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Column = Annotated[
-    list[str] | None, typer.Option(metavar="FIELD=COLUMN", help="Map a column, as in `input=Question`. Repeatable.")
+    list[str] | None,
+    typer.Option(metavar="FIELD=PATH", help="Map a column or a JMESPath, as in `input=Question`. Repeatable."),
 ]
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The file's text encoding, if not UTF-8.")]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The worksheet to read.")]
@@ -39,7 +43,10 @@ Concurrency = Annotated[
 ]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no reply of an earlier run.")]
 MaxCost = Annotated[float | None, typer.Option(min=0, metavar="USD", help="A hard cap on what this command spends.")]
-By = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Break the results down by a column. Repeatable.")]
+By = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Break the results down by a column or a JMESPath. Repeatable."),
+]
 Out = Annotated[
     list[Path] | None, typer.Option(metavar="FILE", help="Write .jsonl, .csv, .xml (JUnit), .md or .html. Repeatable.")
 ]

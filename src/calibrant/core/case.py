@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from calibrant.core.hashing import digest
+from calibrant.core.media import named
 
 REQUIRED_FIELDS = ("input", "actual_output")
 STANDARD_FIELDS = (*REQUIRED_FIELDS, "expected_output", "retrieval_context", "tools_called")
+LATENCY = "latency"
+"""The field that holds the seconds which the application took."""
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -28,8 +31,8 @@ class Case:
         value = self.value(name)
         if name in REQUIRED_FIELDS:
             return value is not None
-        # That an agent called no tool is a fact to judge, not a gap in the data.
-        return not is_blank(value) or (name == "tools_called" and value == [])
+        # That no tool was called, or expected, is a fact to judge. An empty reference or context is a gap.
+        return not is_blank(value) or (value == [] and name not in ("expected_output", "retrieval_context"))
 
     @property
     def group(self) -> str:
@@ -56,7 +59,21 @@ def is_blank(value: object) -> bool:
 
 
 def as_text(value: object) -> str:
-    """Render a JSON value for reading: a conversation as a transcript, passages one after another."""
+    """Render a JSON value for reading: a conversation as a transcript, passages one after another, images by name."""
+    if isinstance(value, str) and not value.startswith("data:"):
+        return well_formed(value)
+    plain = named(value)
+    if (
+        isinstance(plain, list)
+        and plain != value
+        and not any(isinstance(each, dict) and "role" in each for each in plain)
+    ):
+        plain = [each.get("text", each) if isinstance(each, dict) else each for each in plain]
+    return spelled_out(plain)
+
+
+def spelled_out(value: object) -> str:
+    """`as_text`, with an image's bytes too."""
     if isinstance(value, str):
         return well_formed(value)
     if value is None:
@@ -77,11 +94,11 @@ def well_formed(text: str) -> str:
 def _turn(message: dict[str, Any]) -> str:
     content = message.get("content")
     if isinstance(content, list):
-        content = [as_text(part.get("text", part) if isinstance(part, dict) else part) for part in content]
+        content = [spelled_out(part.get("text", part) if isinstance(part, dict) else part) for part in content]
     rest = {key: value for key, value in message.items() if key not in ("role", "content") and value}
-    said = "\n".join(filter(None, (as_text(content or None), as_text(rest or None))))
+    said = "\n".join(filter(None, (spelled_out(content or None), spelled_out(rest or None))))
     # Indenting continuation lines keeps a message from posing as another speaker's turn.
-    return f"{as_text(message['role'])}: " + said.replace("\n", "\n  ")
+    return f"{spelled_out(message['role'])}: " + said.replace("\n", "\n  ")
 
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")

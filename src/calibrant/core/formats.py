@@ -67,6 +67,8 @@ def request_text(request: Mapping[str, Any]) -> str:
             return {key: set_aside(item) for key, item in value.items()}
         if isinstance(value, list):
             return [set_aside(item) for item in value]
+        if isinstance(value, str) and len(value) > 500 and not {" ", "\n"} & set(value):
+            return f"{value[:30]}… ({len(value):,} characters)"  # An image's base64.
         if isinstance(value, str) and "\n" in value:
             texts.append(value)
             return f"[text {len(texts)}]"

@@ -1,11 +1,17 @@
 """How a definition names its judge: by id, with settings, or as a composite of other judges."""
 
-from typing import Annotated, Self
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, PrivateAttr, Tag, field_validator, model_validator
 
-from calibrant.core.definition import Definition, Share, Text
-from calibrant.core.secrets import literal_key_in_url, refuse_literal_key
+from calibrant.core.definition import AnyCase, Definition, Share, Text
+from calibrant.core.functions import function_hash, function_name
+from calibrant.core.secrets import literal_key_in, literal_key_in_url, refuse_literal_key
+
+FUNCTION = "function"
+"""The provider of a judge that is a Python function."""
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 class Price(Definition):
@@ -27,6 +33,43 @@ class ModelSpec(Definition):
     """Seconds to wait for one reply."""
     price: Price | None = None
     """Overrides the bundled price table."""
+    headers: dict[Text, Text] = {}
+    """Sent with each request, as a gateway may ask. Write a secret as `${CALIBRANT_SECRET_NAME}`."""
+    reasoning_effort: Annotated[Effort, AnyCase] | None = None
+    """How hard the model thinks. The default is the least that it allows."""
+    max_tokens: int | None = Field(default=None, ge=16)
+    """The most tokens of one reply, its thinking included."""
+    host: Text | None = None
+    """On OpenRouter, the one host that may serve the model."""
+    _function: Callable[..., Any] | None = PrivateAttr(default=None)
+    _function_hash: str = PrivateAttr(default="")
+
+    @classmethod
+    def of_function(cls, function: Callable[..., Any]) -> Self:
+        spec = cls(model=f"{FUNCTION}/{function_name(function)}")
+        spec._function, spec._function_hash = function, function_hash(function)
+        return spec
+
+    @property
+    def provider(self) -> str:
+        return self.model.partition("/")[0]
+
+    @property
+    def function(self) -> tuple[Callable[..., Any] | None, str]:
+        """The Python function that judges, if one does, and a hash of what it was when it was given."""
+        return self._function, self._function_hash
+
+    def __hash__(self) -> int:
+        return hash((self.model, self.base_url))
+
+    @model_validator(mode="after")
+    def _suits_its_provider(self) -> Self:
+        refuse_literal_key(literal_key_in(self.headers))
+        if self.provider == "local":
+            self._refuse("headers", "reasoning_effort", "max_tokens", because="does not apply to the local judge")
+        if self.provider != "openrouter":
+            self._refuse("host", because="applies to OpenRouter alone; another server's address is `base_url`")
+        return self
 
     @field_validator("base_url")
     @classmethod
@@ -64,6 +107,10 @@ class EscalationSpec(Definition):
         return self
 
 
+def as_spec(judge: Any) -> Any:
+    return ModelSpec.of_function(judge) if callable(judge) else judge
+
+
 def _form(spec: object) -> str:
     keys = spec if isinstance(spec, dict) else vars(spec) if isinstance(spec, Definition) else None
     if keys is None:
@@ -79,4 +126,5 @@ JudgeSpec = Annotated[
     | Annotated[PanelSpec, Tag("(panel)")]
     | Annotated[EscalationSpec, Tag("(escalation)")],
     Discriminator(_form),
+    BeforeValidator(as_spec),
 ]

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
+from calibrant.core.media import Media, TextsWithMedia
+
 T = TypeVar("T")
 NOT_APPLICABLE = "not_applicable"
 
@@ -63,6 +65,10 @@ class JudgeRequest:
     guidance: Guidance | None = None
     depth: float = 1.0
     """For `states`: the share of the model's layers to run."""
+
+    @property
+    def media(self) -> tuple[Media, ...]:
+        return self.evidence.media if isinstance(self.evidence, TextsWithMedia) else ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-from calibrant.core.case import STANDARD_FIELDS, Case
+from calibrant.core.case import STANDARD_FIELDS, Case, spelled_out
 from calibrant.core.errors import UsageError
 from calibrant.core.hashing import digest
 from calibrant.core.limits import MAX_NOTE_CHARACTERS
@@ -16,6 +16,7 @@ ADJUDICATED = "adjudicated"
 CORRECTOR = "correction"
 """That of a label which was given in sight of the judge's answer. It overrides an adjudicated one."""
 
+NOTE_COLUMNS = ("label_note", "note", "notes", "comment", "comments", "why", "critique")
 LABEL_FORMS = "a whole number, pass or fail, yes or no, good or bad, or none, minor, partial, mostly or fully"
 
 _SPELLINGS = {
@@ -68,7 +69,7 @@ class CorpusRow:
     @cached_property
     def key(self) -> str:
         """A label belongs to the text: the same id with another output is another row."""
-        return digest([self.case.id, *(self.case.text(name).split() for name in STANDARD_FIELDS)])
+        return digest([self.case.id, *(spelled_out(self.case.value(name)).split() for name in STANDARD_FIELDS)])
 
     @property
     def group(self) -> str:

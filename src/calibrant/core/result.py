@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal, get_args
 
+from calibrant.core import markup
 from calibrant.core.hashing import digest
 from calibrant.core.judging import Call
 
@@ -82,6 +83,13 @@ class Result:
     def __bool__(self) -> bool:
         """So that `assert score(...)` cannot pass on a row that did not, or that lacked a value for a criterion."""
         return self.passed and all(each.cause != "missing_value" for each in self.skipped_criteria)
+
+    def _repr_html_(self) -> str:
+        score = "" if self.score is None else f", {self.score:.2f}"
+        verdicts = [(each.text, each.verdict, each.explanation) for each in self.criteria]
+        verdicts += [(each.text, "skipped", each.reason) for each in self.skipped_criteria]
+        table = markup.table(("Criterion", "Verdict", "Why"), verdicts) if verdicts else ""
+        return markup.paragraph(f"{self.metric}: {self.status}{score}", self.reason) + table
 
     def as_dict(self) -> dict[str, Any]:
         """The result as a line of a results file, without its verbose log."""

@@ -15,7 +15,9 @@ from calibrant.core.errors import UsageError
 PREFIX = "CALIBRANT_SECRET_"
 REMOVED = "[secret]"
 _REFERENCE = re.compile(r"\$\{([^{}]*)\}")
-_SECRET_VARIABLE = re.compile(rf"{PREFIX}\w+|CALIBRANT_TOKEN|\w+_(API_KEY|AUTH_TOKEN)")
+_SECRET_VARIABLE = re.compile(
+    rf"{PREFIX}\w+|CALIBRANT_TOKEN|AWS_(BEARER_TOKEN_BEDROCK|SESSION_TOKEN|SECRET_ACCESS_KEY)|\w+_(API_KEY|AUTH_TOKEN)"
+)
 _SHORTEST_SENT = 4
 _SHORTEST = 8
 """A shorter value may be an ordinary word or number, so it is removed only from the replies of whoever was sent it."""
@@ -142,7 +144,8 @@ class Secrets:
             if not (value := os.environ.get(name, "").strip()):
                 raise UsageError(f"{owner} needs the environment variable {name}. Set it, then run again.")
             self._values[name] = value
-        self.redact = Redactor(self._values.values())
+        self.values = list(self._values.values())
+        self.redact = Redactor(self.values)
 
     def fill(self, template: str, rest: Callable[[str], str], escape: Callable[[str], str] = str) -> str:
         """Put the secrets in. `rest` fills the text between them, so a row's value can never name a secret."""

@@ -2,9 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
+from itertools import groupby
 from typing import Any, Literal, Self
 
 from calibrant.core.case import Case
@@ -190,6 +191,11 @@ class Run:
         return self.state in ("running", "cancelling")
 
     @property
+    def is_sparse(self) -> bool:
+        """A test session's: each row has results only of the metrics that its test asserted."""
+        return bool(self.definition.get("sparse"))
+
+    @property
     def is_abandoned(self) -> bool:
         """The command that worked on it died without a word. A dead worker's rows go to another."""
         return self.is_active and not self.task and time.time() - self.updated_at > _SILENT_SECONDS
@@ -221,3 +227,8 @@ class ResultFilter:
     row_id: str | None = None
     position: int | None = None
     scores: tuple[float, float] | None = None
+
+
+def by_row(cases: Iterable[Case], results: Iterable[Result]) -> Iterator[tuple[Case, list[Result]]]:
+    """Both are in the run's order."""
+    return zip(cases, (list(own) for _, own in groupby(results, lambda result: result.id)), strict=True)

@@ -1,11 +1,18 @@
-"""Calling the team's own functions: checks and applications. Nothing that they raise ends more than a row."""
+"""Calling the team's own functions: checks, applications and judges. Nothing that they raise ends more than a row."""
 
 import asyncio
 import inspect
+import os
 from collections.abc import Callable
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
+from typing import Any, TypeVar
 
 from calibrant.core.secrets import redact
+
+T = TypeVar("T")
+_MOST_THREADS = 256
 
 
 class UserCodeError(Exception):
@@ -19,6 +26,16 @@ def called(function: Callable[..., Any], *arguments: Any) -> Any:
         raise
     except BaseException as error:  # noqa: BLE001 - `sys.exit` and `pytest.skip` too
         raise UserCodeError(redact(repr(error))) from None
+
+
+async def in_thread(function: Callable[[], T]) -> T:
+    """The event loop's own pool has a few threads for each core, too few for functions that wait on a network."""
+    return await asyncio.get_running_loop().run_in_executor(_threads(os.getpid()), copy_context().run, function)
+
+
+@cache
+def _threads(_pid: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MOST_THREADS, "calibrant-function")
 
 
 async def awaited(returned: Any) -> Any:

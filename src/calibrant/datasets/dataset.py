@@ -10,21 +10,25 @@ import tempfile
 import warnings
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from calibrant.core.case import REQUIRED_FIELDS, STANDARD_FIELDS, Case, as_text
-from calibrant.core.errors import StoreError, UsageError
+from calibrant.core.case import STANDARD_FIELDS, Case, as_text, spelled_out
+from calibrant.core.errors import StoreError, UsageError, remedy
 from calibrant.core.hashing import digest
 from calibrant.core.limits import MAX_NESTING, MAX_ROW_CHARACTERS
-from calibrant.datasets.tables import Columns, Record, named_records, read_records, too_large
-from calibrant.files.text import shown
+from calibrant.core.names import fold
+from calibrant.datasets.columns import MESSAGES, Columns
+from calibrant.datasets.conversations import exchange, parsed, turns_of
+from calibrant.datasets.sources import source_name
+from calibrant.datasets.tables import Record, named_records, read_records, too_large
 
 _SPOOL_IN_MEMORY = 4_000_000
 ALWAYS_TEXT = ("id", "actual_output", "expected_output")
+_LIKE_AN_INPUT = re.compile(r"inp|prompt|quer[yi]|question|instruction|request|^(user|q|message|task)(message|text)?$")
 _OPENS_A_LIST = re.compile(r"""\[\s*["'{\]]""")
 _JSON_WORDS = {"True": "true", "False": "false", "None": "null", "(": "[", ")": "]"}
 _PYTHON_TOKEN = re.compile(
@@ -55,7 +59,7 @@ class Dataset:
         """Each combination of the `wanted` fields that some row has values in."""
         self._spool = tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
-        ids, whole = _Ids(source), frozenset(wanted)
+        ids, whole = _Ids(source, self._place_of), frozenset(wanted)
         content = hashlib.sha256()
         for place, fields in records:
             row_id = ids.take(place, fields)
@@ -64,7 +68,7 @@ class Dataset:
                 raise too_large(f"{source}, {place}")
             line = f"{_encode(row_id)}\t{encoded}\n".encode()
             try:
-                self._spool.write(line)
+                self._spool.write(f"{place}\t".encode() + line)
             except OSError as error:
                 raise StoreError(f"Cannot write to {tempfile.gettempdir()}: {error.strerror}.") from None
             content.update(line)
@@ -81,35 +85,90 @@ class Dataset:
         """Each row's id, and its fields as ASCII JSON."""
         self._spool.seek(0)
         for line in self._spool:
-            row_id, _, fields = line.decode().partition("\t")
+            _, row_id, fields = line.decode().split("\t")
             yield json.loads(row_id), fields[:-1]
+
+    def _place_of(self, row_id: str) -> str | None:
+        """Of the row with that id among those so far."""
+        self._spool.seek(0)
+        lines = (line.decode().split("\t") for line in self._spool)
+        place = next((place for place, held, _ in lines if held == _encode(row_id)), None)
+        self._spool.seek(0, os.SEEK_END)
+        return place
 
     def __iter__(self) -> Iterator[Case]:
         return (Case(row_id, json.loads(fields)) for row_id, fields in self.encoded())
 
 
 def read_dataset(
-    data: Any, reading: Reading | None = None, *, wanted: Sequence[str] = (), required: Sequence[str] = REQUIRED_FIELDS
+    data: Any,
+    reading: Reading | None = None,
+    *,
+    wanted: Sequence[str] = (),
+    required: Sequence[str] = ("actual_output",),
 ) -> Dataset:
     """Read a file, a DataFrame, or an iterable of dicts or cases. Any spelling of a `wanted` column is found."""
     reading = reading or Reading()
-    columns = Columns(required, ("id", "group", *STANDARD_FIELDS, *wanted), reading.columns)
+    columns = Columns(required, ("id", "group", *STANDARD_FIELDS, MESSAGES, *wanted), reading.columns)
     source, records = open_records(data, columns, reading)
-    rows = ((place, structured(fields, f"{source}, {place}")) for place, fields in records)
-    return Dataset(islice(rows, reading.limit), source, wanted)
+    return Dataset(_rows(islice(records, reading.limit), source, reading.columns, required), source, wanted)
+
+
+def _rows(
+    records: Iterable[Record], source: str, mapped: Mapping[str, str], required: Sequence[str]
+) -> Iterator[Record]:
+    unfound, has_input = dict(mapped), None
+    for place, record in records:
+        where = f"{source}, {place}"
+        fields = structured(record, where)
+        if MESSAGES in fields and (MESSAGES in mapped or not {"input", *required} <= fields.keys()):
+            fields = with_conversation(fields, where)
+        if has_input is None and not (has_input := "input" in fields):
+            _check_no_input_is_meant(fields, source)
+        if has_input != ("input" in fields):
+            raise UsageError(f"{where}: some rows have an `input` and some have none. Give every row one.")
+        if unfound:
+            unfound = {name: path for name, path in unfound.items() if fields.get(name) is None}
+        yield place, fields
+    for name, path in unfound.items() if has_input is not None else ():
+        if re.search(r"[.\[]", path):
+            raise UsageError(f"{source}: the path '{path}' finds nothing in any row.", remedy("map_column", field=name))
+
+
+def _check_no_input_is_meant(fields: Mapping[str, Any], source: str) -> None:
+    """Outputs can be judged alone, but not because their input's column has another name."""
+    if likely := next((name for name in fields if _LIKE_AN_INPUT.search(fold(name))), None):
+        raise UsageError(
+            f"{source}: there is no column 'input'. Did you mean '{likely}'?", remedy("map_column", field="input")
+        )
+
+
+def with_conversation(fields: dict[str, Any], where: str) -> dict[str, Any]:
+    """The row with the fields that its `messages` give. Those that it has already win."""
+    messages = parsed(fields[MESSAGES])
+    if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
+        raise UsageError(f"{where}: `messages` must be a list of messages, each with a role and its content.")
+    turns = turns_of(messages)
+    if turns and not any(each["role"] in ("user", "assistant") for each in turns):
+        raise UsageError(f"{where}: `messages` has no message of the role user or assistant.")
+    return exchange(turns) | fields | {MESSAGES: turns}
 
 
 def open_records(data: Any, columns: Columns, reading: Reading) -> tuple[str, Iterator[Record]]:
     """What errors call the source, and its records."""
     if isinstance(data, str | os.PathLike):
-        return shown(Path(data)), read_records(Path(data), columns, encoding=reading.encoding, sheet=reading.sheet)
+        return source_name(Path(data)), read_records(
+            Path(data), columns, encoding=reading.encoding, sheet=reading.sheet
+        )
     return "The data", named_records(_python_rows(data), columns, "The data")
 
 
 class _Ids:
-    def __init__(self, source: str) -> None:
-        self._source = source
-        self._places: dict[str, str] = {}
+    """It remembers hashes, since a million ids would take more memory than all else."""
+
+    def __init__(self, source: str, place_of: Callable[[str], str | None]) -> None:
+        self._source, self._place_of = source, place_of
+        self._seen: set[int] = set()
         self._repeats: Counter[str] = Counter()
 
     def take(self, place: str, fields: dict[str, Any]) -> str:
@@ -117,15 +176,21 @@ class _Ids:
         given = fields.pop("id", None)
         row_id = as_text(int(given) if isinstance(given, float) and given.is_integer() else given).strip()
         if not row_id:
-            row_id = digest([as_text(fields.get(name)) for name in ("input", "expected_output")], 12)
-            if row_id in self._places:
+            row_id = default_id(fields)
+            if hash(row_id) >> 4 in self._seen:
                 self._repeats[row_id] += 1
                 row_id += f"-{self._repeats[row_id] + 1}"
         if len(row_id) > 200:
             raise UsageError(f"{self._source}, {place}: the id is over 200 characters. Shorten it.")
-        if (first := self._places.setdefault(row_id, place)) is not place:
+        if (mark := hash(row_id) >> 4) in self._seen and (first := self._place_of(row_id)):
             raise UsageError(f"{self._source}, {place}: the id '{row_id}' is also on {first}. Ids must differ.")
+        self._seen.add(mark)
         return row_id
+
+
+def default_id(fields: Mapping[str, Any]) -> str:
+    names = ("input" if "input" in fields else "actual_output", "expected_output")
+    return digest([spelled_out(fields.get(name)) for name in names], 12)
 
 
 def structured(fields: dict[str, Any], where: str) -> dict[str, Any]:

@@ -24,3 +24,11 @@ def _defused(text: str) -> str:
 def undefused(text: str) -> str:
     """The text as it was before `write_csv` guarded it."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+class _NoValue(str):
+    pass
+
+
+NO_VALUE: str = _NoValue()
+"""A workbook's error cell, such as #N/A. Unlike an empty text, it cannot be judged."""

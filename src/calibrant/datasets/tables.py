@@ -1,11 +1,12 @@
-"""Records from CSV, TSV, XLSX, JSON and JSONL files, as people really save them."""
+"""Records from tables, JSON files and traces, as people really save them."""
 
+import codecs
 import csv
 import json
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -13,14 +14,35 @@ from typing import Any, TextIO
 
 from calibrant.core.errors import UsageError, did_you_mean, remedy
 from calibrant.core.limits import MAX_JSON_FILE_BYTES, MAX_ROW_CHARACTERS
-from calibrant.core.names import fold
-from calibrant.files.text import reading, shown
+from calibrant.datasets.arrow import arrow_rows
+from calibrant.datasets.columns import Columns, Finder
+from calibrant.datasets.conversations import is_message
+from calibrant.datasets.sources import plain_file, source_name
+from calibrant.datasets.spreadsheets import NO_VALUE
+from calibrant.files.text import reading
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson")
+SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".xlsx",
+    ".xlsm",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".parquet",
+    ".arrow",
+    ".feather",
+    ".pb",
+    ".gz",
+)
+FORMATS = "CSV, TSV, XLSX, JSON, JSONL, Parquet or Arrow"
+
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 _SNIFFED_CHARACTERS = 100_000
 _A_LIST = re.compile(r"\s*\[\s*\{")
+_A_TRACE = re.compile(r'\s*\{\s*"resource(S|_s)pans"')
 _TWO_OBJECTS = re.compile(r"\s*+\{[^\n]*+\s*+\{")
 
 Record = tuple[str, dict[str, Any]]
@@ -28,79 +50,81 @@ Record = tuple[str, dict[str, Any]]
 Cells = tuple[str, list[str]]
 
 
-@dataclass(frozen=True)
-class Columns:
-    """The columns that a reader expects. Any spelling of one is renamed to ours; others keep their names.
-
-    Where two of ours are spellings of each other, the earlier wins.
-    """
-
-    required: Sequence[str] = ()
-    """The header is the first row that holds these. With none, it is the first that has the shape of the rest."""
-    known: Sequence[str] = ()
-    mapped: Mapping[str, str] = field(default_factory=dict)
-    """The file's column for each of our names."""
-
-    def rename(self, header: Iterable[str]) -> list[str]:
-        ours = {fold(name): name for name in reversed((*self.required, *self.known))}
-        # A column that bears our name gives way to the one that was mapped to that name.
-        ours |= {fold(name): f"{name} (unmapped)" for name in self.mapped}
-        ours |= {fold(column): name for name, column in self.mapped.items()}
-        return [ours.get(fold(name), name.strip()) for name in header]
-
-    def lacking(self, header: Iterable[str]) -> list[str]:
-        names = self.rename(header)
-        return [name for name in dict.fromkeys((*self.required, *self.mapped)) if name not in names]
-
-    def not_found(self, where: str, header: Sequence[str]) -> UsageError:
-        lacking = self.lacking(header)
-        if not lacking or not any(header):
-            return UsageError(f"{where} has no rows.")
-        name = lacking[0]
-        wanted = self.mapped.get(name, name)
-        found = [cell.strip()[:40] for cell in header if cell.strip()][:30]
-        return UsageError(
-            f"{where}: there is no column '{wanted}'. {did_you_mean(wanted, found)}", remedy("map_column", field=name)
-        )
-
-
 def read_records(
     path: Path, columns: Columns, *, encoding: str | None = None, sheet: str | None = None
 ) -> Iterator[Record]:
     """Stream a file's records, passing over empty rows and anything above the header."""
-    suffix = path.suffix.lower()
-    source = shown(path)
-    if suffix not in SUFFIXES:
-        raise UsageError(f"{source}: cannot read this type of file. Save it as CSV, TSV, XLSX, JSON or JSONL.")
-    if suffix in (".xlsx", ".xlsm"):
-        yield from _workbook(path, columns, sheet)
-        return
-    with reading(path, encoding, advice=remedy("give_encoding")) as file:
-        if suffix in (".json", ".jsonl", ".ndjson"):
-            # People give either form either name, so the first characters decide.
-            start = file.read(_SNIFFED_CHARACTERS)
-            file.seek(0)
-            is_one_value = _A_LIST.match(start) if suffix != ".json" else not _TWO_OBJECTS.match(start)
-            yield from named_records((_json_items if is_one_value else _json_lines)(file, source), columns, source)
+    source = source_name(path)
+    with plain_file(path) as (plain, suffix):
+        if suffix not in SUFFIXES or suffix == ".gz":
+            raise UsageError(f"{source}: cannot read this type of file. Save it as {FORMATS}.")
+        if suffix in (".xlsx", ".xlsm"):
+            yield from _workbook(plain, columns, sheet, source)
+        elif suffix in (".parquet", ".arrow", ".feather"):
+            yield from named_records(arrow_rows(plain, suffix, source), columns, source)
+        elif suffix == ".pb":
+            yield from named_records(_traced(_bytes_of(plain, source), source), columns, source)
         else:
-            yield from _delimited(file, columns, source)
+            with reading(
+                plain, encoding or _marked_encoding(plain), advice=remedy("give_encoding"), name=source
+            ) as file:
+                is_json = suffix in (".json", ".jsonl", ".ndjson")
+                yield from (
+                    named_records(_json(file, suffix, source), columns, source)
+                    if is_json
+                    else _delimited(file, columns, source)
+                )
+
+
+def _marked_encoding(path: Path) -> str | None:
+    """Excel's "Unicode text" starts with UTF-16's byte-order mark."""
+    with suppress(OSError), path.open("rb") as file:
+        return "utf-16" if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else None
+    return None
+
+
+def _json(file: TextIO, suffix: str, source: str) -> Iterator[tuple[str, Any]]:
+    # People give either form either name, so the first characters decide.
+    start = file.read(_SNIFFED_CHARACTERS)
+    file.seek(0)
+    is_one_value = _A_LIST.match(start) if suffix != ".json" else not _TWO_OBJECTS.match(start)
+    items = (_json_items if is_one_value else _json_lines)(file, source)
+    return _traced([item for _, item in items], source) if _A_TRACE.match(start) else items
+
+
+def _bytes_of(path: Path, source: str) -> bytes:
+    try:
+        if path.stat().st_size > MAX_JSON_FILE_BYTES:
+            raise UsageError(f"{source} is over {MAX_JSON_FILE_BYTES:,} bytes. Split it.")
+        return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read {source}: {error.strerror}.") from None
+
+
+def _traced(requests: bytes | list[Any], source: str) -> Iterator[tuple[str, Any]]:
+    from calibrant.datasets.traces.files import rows_in  # Protobuf is slow to import.
+
+    return rows_in(requests, source)
 
 
 def named_records(items: Iterable[tuple[str, Any]], columns: Columns, source: str) -> Iterator[Record]:
     """Records from objects that carry their own keys."""
 
     @lru_cache(maxsize=256)
-    def names_for(keys: tuple[Any, ...]) -> list[str]:
+    def names_for(keys: tuple[Any, ...]) -> tuple[list[str], dict[str, Finder]]:
         header = [str(key) for key in keys]
         if any(name in columns.required for name in columns.lacking(header)):
             raise columns.not_found(f"{source}, {place}", header)
-        return _distinct(columns.rename(header), f"{source}, {place}")
+        return _distinct(columns.rename(header), f"{source}, {place}"), columns.derived(header)
 
     for place, item in items:
         if not isinstance(item, Mapping):
             raise UsageError(f"{source}, {place}: each row must be an object of named fields.")
-        if any(value is not None for value in item.values()):
-            yield place, dict(zip(names_for(tuple(item)), item.values(), strict=True))
+        for record in columns.unpack(item) if columns.unpack else (item,):
+            if any(value is not None for value in record.values()):
+                names, derived = names_for(tuple(record))
+                fields = dict(zip(names, record.values(), strict=True))
+                yield place, fields | {name: find(record) for name, find in derived.items()} if derived else fields
 
 
 def _distinct(names: list[str], where: str) -> list[str]:
@@ -153,7 +177,13 @@ def _json_items(file: TextIO, source: str) -> Iterator[tuple[str, Any]]:
     items = parse_json(text, source, 1)
     if isinstance(items, dict):
         lists = [value for value in items.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
-        items = lists[0] if len(lists) == 1 and "input" not in items else [items]
+        items = (
+            lists[0]
+            if len(lists) == 1
+            and not items.keys() & {"input", "resourceSpans", "resource_spans"}
+            and not is_message(lists[0][0])
+            else [items]
+        )
     if not isinstance(items, list):
         raise UsageError(f"{source}: the file must hold a list of rows.")
     yield from ((f"item {number}", item) for number, item in enumerate(items, 1))
@@ -172,7 +202,13 @@ def _delimited(file: TextIO, columns: Columns, source: str) -> Iterator[Record]:
         candidates = _fitting_the_rows(candidates, top)
     index, separator = _find_header(candidates, columns, source)
     spaced = f"{separator} " in top[index]
-    reader = csv.reader(chain(top[index:], lines), delimiter=separator, skipinitialspace=spaced, strict=True)
+    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": spaced, "strict": True}
+    if separator == "\t":
+        if _has_bare_quotes(csv.reader(chain(top[index:], lines), **dialect)):
+            dialect["quoting"] = csv.QUOTE_NONE
+        file.seek(0)
+        lines = islice(_lines(file, source), len(top), None)
+    reader = csv.reader(chain(top[index:], lines), **dialect)
 
     def rows() -> Iterator[Cells]:
         while True:
@@ -188,6 +224,15 @@ def _delimited(file: TextIO, columns: Columns, source: str) -> Iterator[Record]:
                 ) from None
 
     yield from _under_header(rows(), columns, source, f" Put quotes around a cell that holds {separator!r}.")
+
+
+def _has_bare_quotes(rows: Iterator[list[str]]) -> bool:
+    """Spreadsheets quote a TSV's cells, but most programs do not. Then a quote is just a character."""
+    try:
+        deque(rows, maxlen=0)
+    except csv.Error:
+        return True
+    return False
 
 
 def _fitting_the_rows(
@@ -224,7 +269,12 @@ def _under_header(rows: Iterator[Cells], columns: Columns, source: str, remedy: 
     place, header = next(rows)
     names = _distinct(columns.rename(header), f"{source}, {place}")
     width = max((index + 1 for index, name in enumerate(names) if name), default=0)
-    needed = max((names.index(name) + 1 for name in columns.required), default=0) if remedy else 0
+    needed = (
+        max((at for at, name in enumerate(names, 1) if name in (*columns.required, "input")), default=0)
+        if remedy
+        else 0
+    )
+    derived = columns.derived(header)
     for place, cells in rows:
         if not "".join(cells).strip() or cells == header:
             continue
@@ -234,14 +284,17 @@ def _under_header(rows: Iterator[Cells], columns: Columns, source: str, remedy: 
                 f"It starts with {cells[0][:30]!r}.{remedy}"
             )
         cells += [""] * (width - len(cells))
-        yield place, {name: cell for name, cell in zip(names, cells, strict=False) if name}
+        fields = {name: None if cell is NO_VALUE else cell for name, cell in zip(names, cells, strict=False) if name}
+        if derived:
+            record = dict(zip(header, cells, strict=False))
+            fields |= {name: find(record) for name, find in derived.items()}
+        yield place, fields
 
 
-def _workbook(path: Path, columns: Columns, sheet: str | None) -> Iterator[Record]:
+def _workbook(path: Path, columns: Columns, sheet: str | None, source: str) -> Iterator[Record]:
     from calibrant.datasets.workbooks import open_sheets
 
-    source = shown(path)
-    with open_sheets(path) as sheets:
+    with open_sheets(path, source) as sheets:
         if sheet is not None and sheet not in sheets:
             raise UsageError(f"{source} has no sheet '{sheet}'. {did_you_mean(sheet, sheets)}")
         tops: dict[str, list[tuple[tuple[str, int], list[str]]]] = {

@@ -18,16 +18,16 @@ from openpyxl.utils.escape import unescape
 from calibrant.core.case import well_formed
 from calibrant.core.errors import UsageError
 from calibrant.core.limits import MAX_XLSX_UNPACKED_BYTES
-from calibrant.files.text import replacing, shown
+from calibrant.datasets.spreadsheets import NO_VALUE
+from calibrant.files.text import replacing
 
 _LONGEST_CELL = 32_767
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 @contextmanager
-def open_sheets(path: Path) -> Iterator[dict[str, Callable[[], Iterator[tuple[str, list[str]]]]]]:
+def open_sheets(path: Path, source: str) -> Iterator[dict[str, Callable[[], Iterator[tuple[str, list[str]]]]]]:
     """For each visible sheet, a function that streams its rows."""
-    source = shown(path)
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_XLSX_UNPACKED_BYTES:
@@ -35,7 +35,11 @@ def open_sheets(path: Path) -> Iterator[dict[str, Callable[[], Iterator[tuple[st
         with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
 
             def book(*, values: bool) -> Any:
-                return stack.enter_context(closing(openpyxl.load_workbook(path, read_only=True, data_only=values)))
+                return stack.enter_context(
+                    closing(
+                        openpyxl.load_workbook(stack.enter_context(path.open("rb")), read_only=True, data_only=values)
+                    )
+                )
 
             visible = [sheet for sheet in book(values=False).worksheets if sheet.sheet_state == "visible"]
             yield {sheet.title: partial(_rows, sheet, partial(book, values=True), source) for sheet in visible}
@@ -69,6 +73,8 @@ def _text(cell: Any) -> str:
     value = cell.value
     if value is None:
         return ""
+    if cell.data_type == "e":
+        return NO_VALUE
     if isinstance(value, str):
         return str(unescape(value)).replace("\r\n", "\n")
     if isinstance(value, bool):

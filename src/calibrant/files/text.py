@@ -12,7 +12,9 @@ from calibrant.core.errors import Part, UsageError
 
 
 @contextmanager
-def reading(path: Path, encoding: str | None = None, *, advice: Part = "Save it as UTF-8.") -> Iterator[TextIO]:
+def reading(
+    path: Path, encoding: str | None = None, *, advice: Part = "Save it as UTF-8.", name: str = ""
+) -> Iterator[TextIO]:
     try:
         codec = codecs.lookup(encoding or "utf-8").name.replace("utf-8-sig", "utf-8").replace("utf-8", "utf-8-sig")
     except LookupError:
@@ -23,9 +25,11 @@ def reading(path: Path, encoding: str | None = None, *, advice: Part = "Save it 
     except UnicodeError:
         with path.open(encoding=codec.replace("utf-16", "utf-16-le"), errors="replace") as file:
             line = next((number for number, text in enumerate(file, 1) if "\ufffd" in text), 1)
-        raise UsageError(f"{shown(path)}, line {line}: this is not {encoding or 'UTF-8'} text.", advice) from None
+        raise UsageError(
+            f"{name or shown(path)}, line {line}: this is not {encoding or 'UTF-8'} text.", advice
+        ) from None
     except OSError as error:
-        raise UsageError(f"Cannot read {shown(path)}: {error.strerror}.") from None
+        raise UsageError(f"Cannot read {name or shown(path)}: {error.strerror}.") from None
 
 
 @contextmanager

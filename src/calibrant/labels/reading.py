@@ -13,7 +13,7 @@ from calibrant.core.labels import ADJUDICATED, CorpusRow, Label, label_number, t
 from calibrant.core.names import fold
 from calibrant.core.notices import notices
 from calibrant.datasets.dataset import Reading, read_dataset, structured
-from calibrant.files.text import shown
+from calibrant.datasets.sources import source_name
 from calibrant.labels.sheets import ABOUT_ROWS, UNNAMED, Annotation, pick_dimension, read_annotations
 from calibrant.metrics.metric import Metric
 from calibrant.project.workspace import Workspace
@@ -34,17 +34,18 @@ def corpus_from_file(
     """Read labels and tie each to its text: the file's own, else that in `data`, else a stored row's."""
     reading = reading or Reading()
     stored_rows = workspace.store.labels.rows(key) if metric else []
-    source = shown(Path(path)) if isinstance(path, str | os.PathLike) else "The labels"
+    source = source_name(Path(path)) if isinstance(path, str | os.PathLike) else "The labels"
     one_file = data is None or data is path or (isinstance(data, Path) and data == path)
     wanted = (*ABOUT_ROWS, *(metric.named_fields if metric else ()))
-    cases = {case.id: case for case in read_dataset(data, reading, wanted=wanted)} if data is not None else {}
+    # A file that holds both may give an id to several labels, or to several answers.
+    cases = {} if one_file else {case.id: case for case in read_dataset(data, reading, wanted=wanted)}
     columns = {
         *wanted,
         *(name for case in (*cases.values(), *(row.case for row in stored_rows)) for name in case.fields),
     }
     # With `data`, the options for reading are about that file, unless one file holds both.
     annotations = read_annotations(
-        path, reading if one_file else Reading(), data_columns=wanted if one_file and cases else columns
+        path, reading if one_file else Reading(), data_columns=wanted if one_file and data is not None else columns
     )
     criteria = list(metric.floors) if metric else []
     chosen = _of_one_dimension(annotations, criteria, dimension, {key, metric.name} if metric else (), source)
@@ -60,7 +61,7 @@ def corpus_from_file(
     moved: list[tuple[Annotation, Label]] = []
     for annotation, criterion in chosen:
         row = _row_of(
-            annotation, cases, stored.get(annotation.row_id, []), needs_text=metric is not None or bool(cases)
+            annotation, cases, stored.get(annotation.row_id, []), needs_text=metric is not None or data is not None
         )
         if row is None:
             textless.append(annotation)
@@ -145,7 +146,8 @@ def _check_labelled_again(
 def _row_of(
     annotation: Annotation, cases: dict[str, Case], same_id: Sequence[CorpusRow], *, needs_text: bool
 ) -> CorpusRow | None:
-    if _has_text(annotation):
+    is_alone = "actual_output" in annotation.row and annotation.row_id not in cases and not same_id
+    if _has_text(annotation) or is_alone:
         row = corpus_row(Case(annotation.row_id, structured(dict(annotation.row), annotation.where)), annotation.where)
     elif annotation.row_id in cases:
         row = corpus_row(cases[annotation.row_id], f"Row '{annotation.row_id}'")

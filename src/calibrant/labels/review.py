@@ -9,9 +9,9 @@ from typing import Any, Protocol
 from calibrant.core.case import Case
 from calibrant.core.errors import UsageError, did_you_mean
 from calibrant.core.hashing import digest
-from calibrant.core.labels import CorpusRow, checked_note
+from calibrant.core.labels import NOTE_COLUMNS, CorpusRow, checked_note
 from calibrant.datasets.dataset import Reading, read_dataset
-from calibrant.labels.sheets import NOTE_COLUMNS, write_sheet
+from calibrant.labels.sheets import write_sheet
 from calibrant.project.uploads import dataset_path
 from calibrant.project.workspace import Workspace
 from calibrant.store.reviews import Review

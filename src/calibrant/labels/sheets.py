@@ -3,26 +3,27 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from calibrant.core.case import STANDARD_FIELDS, as_text
 from calibrant.core.errors import UsageError, did_you_mean, remedy
-from calibrant.core.labels import CORRECTOR, LABEL_FORMS, label_number, tidy_label
+from calibrant.core.labels import CORRECTOR, LABEL_FORMS, NOTE_COLUMNS, label_number, tidy_label
 from calibrant.core.names import fold
 from calibrant.core.notices import notices
-from calibrant.datasets.dataset import Reading, json_value, open_records, structured
+from calibrant.datasets.columns import MESSAGES, Columns
+from calibrant.datasets.dataset import Reading, default_id, json_value, open_records, structured, with_conversation
 from calibrant.datasets.spreadsheets import undefused, write_csv
-from calibrant.datasets.tables import Columns, Record, parse_json
+from calibrant.datasets.tables import Record, parse_json
 from calibrant.files.text import check_destination, writing
+from calibrant.labels.exports import unpack
 
 UNNAMED = "annotator"
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
 ABOUT_LABELS = ("dimension", "criterion", "annotator", "label", "labelled_by", "rubric_version", "label_note")
-NOTE_COLUMNS = ("label_note", "note", "notes", "comment", "comments", "why", "critique")
 ABOUT_ROWS = ("stratum", "sampling_weight", "held_out")
-_NEVER_LABELS = ("id", "group", *NOTE_COLUMNS, *STANDARD_FIELDS, *ABOUT_LABELS, *ABOUT_ROWS)
+_NEVER_LABELS = ("id", "group", *NOTE_COLUMNS, *STANDARD_FIELDS, MESSAGES, *ABOUT_LABELS, *ABOUT_ROWS)
 _LABEL_COLUMN = re.compile(r"(?i)labels?[\s_:.(-]+(.+?)\)?|(.+?)[\s_:.-]+label")
 _AS_JSON = " (json)"
 """Marks a column whose values a spreadsheet's cells would not give back as they are."""
@@ -68,11 +69,15 @@ class Annotation:
 
 def read_annotations(given: Any, reading: Reading, *, data_columns: Collection[str] = ()) -> list[Annotation]:
     """Long: a `label` column. Wide: a column for each annotator or, beside `annotator`, for each dimension."""
-    source, records = _records(given, Columns(("id",), (*_NEVER_LABELS, *data_columns), reading.columns), reading)
+    source, records = _label_records(
+        given, Columns(("id",), (*_NEVER_LABELS, *data_columns), reading.columns, unpack), reading
+    )
     for place, record in records:
         for name in [name.removesuffix(_AS_JSON) for name in record if name.endswith(_AS_JSON)]:
             value = parse_json(record.pop(name + _AS_JSON) or "null", f"{source}, {place}, {name}", 1)
             record[name] = record.get(name) if value is None else value
+        if MESSAGES in record and "actual_output" not in record:
+            record |= with_conversation(record, f"{source}, {place}")
         if isinstance(record.get("labels"), dict):
             record |= {f"label: {name}": value for name, value in record.pop("labels").items()}
     records = [(place, record) for place, record in records if not _is_a_summary(record)]
@@ -117,6 +122,21 @@ def read_annotations(given: Any, reading: Reading, *, data_columns: Collection[s
                 )
             )
     return annotations
+
+
+def _label_records(given: Any, columns: Columns, reading: Reading) -> tuple[str, list[Record]]:
+    """Labels that stand beside their texts need no id."""
+    given = list(given) if isinstance(given, Iterator) else given
+    try:
+        return _records(given, columns, reading)
+    except UsageError as error:
+        if error.facts.get("field") != "id":
+            raise
+        try:
+            source, records = _records(given, replace(columns, required=("actual_output",)), reading)
+        except UsageError:
+            raise error from None
+    return source, [(place, {"id": default_id(record)} | record) for place, record in records]
 
 
 def _records(given: Any, columns: Columns, reading: Reading) -> tuple[str, list[Record]]:
@@ -188,13 +208,13 @@ def pick_dimension(found: Collection[str], wanted: str | None, source: str) -> s
     raise UsageError(f"{source} has no dimension '{wanted}'. {did_you_mean(wanted, named)}")
 
 
-def score_dimensions(path: Path) -> list[str]:
+def score_dimensions(path: Any) -> list[str]:
     """One spelling of each. A file with none has one without a name."""
     names = (as_text(record.get("dimension")).strip() for _, record in _records(path, _SCORE_COLUMNS, Reading())[1])
     return sorted({fold(name): name for name in names if name}.values()) or [""]
 
 
-def read_scores(path: Path, dimension: str | None, reading: Reading) -> dict[str, dict[str, tuple[float | None, str]]]:
+def read_scores(path: Any, dimension: str | None, reading: Reading) -> dict[str, dict[str, tuple[float | None, str]]]:
     """Each judge's scores by row id, with their places in the file. A blank is a row that the judge failed on."""
     source, records = _records(path, _SCORE_COLUMNS, reading)
     chosen = fold(
@@ -205,7 +225,10 @@ def read_scores(path: Path, dimension: str | None, reading: Reading) -> dict[str
         cells = {name: as_text(record.get(name)).strip() for name in ("id", "score", "dimension", "judge", "metric")}
         if fold(cells["dimension"]) != chosen:
             continue
-        where, judge = f"{source}, {place}", cells["judge"] or cells["metric"] or path.stem
+        where, judge = (
+            f"{source}, {place}",
+            cells["judge"] or cells["metric"] or (Path(path).stem if isinstance(path, str | Path) else "scores"),
+        )
         score = None if cells["score"].lower() in _NO_LABEL else _score(cells["score"], where)
         earlier, first_place = scores.setdefault(judge, {}).setdefault(cells["id"], (score, where))
         if earlier != score:

@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol, TypeVar
 from calibrant.core.case import REQUIRED_FIELDS, Case
 from calibrant.core.errors import RowError
 from calibrant.core.judging import Call, Judge, JudgeRequest, WritingRequest
+from calibrant.core.media import TextsWithMedia, media_in
 from calibrant.core.result import NO_FEATURES, CriterionResult, Features, SkippedCriterion
 
 Explain = Literal["failing", "all", "none"]
@@ -63,7 +64,9 @@ class ScoringContext:
     ) -> dict[str, str]:
         """What the judge is shown. The order is part of the request: `first`, the named fields, then the rest."""
         names = (*(name for name in first if name in seen), *named, *seen)
-        return {name: self.case.text(name) for name in names if self.case.has(name)}
+        shown = TextsWithMedia((name, self.case.text(name)) for name in names if self.case.has(name))
+        shown.media = tuple(dict.fromkeys(each for name in shown for each in media_in(self.case.value(name))))
+        return shown
 
     def require(self, names: Iterable[str]) -> None:
         for name in names:

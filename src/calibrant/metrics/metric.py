@@ -231,6 +231,11 @@ class Metric(Definition):
         return {self.name: names} if (names := placeholders.names_in(self.rubric)) else {}
 
     @property
+    def needs_input(self) -> bool:
+        """Whether it names the input. Any other metric can judge outputs that have none."""
+        return "input" in (*(self.sees or ()), *self.named_fields)
+
+    @property
     def checked_fields(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for check in self.checks for name in check.needs))
 

@@ -37,6 +37,7 @@ class Scorer:
         self._mandatory = mandatory
         read = (*metric.seen_fields, *metric.named_fields, "actual_output")
         self._required = [name for name in REQUIRED_FIELDS if name in read]
+        self._required_without_input = self._required if metric.needs_input else ["actual_output"]
         self._checks = [
             (stage, check, () if isinstance(check, NonEmpty) else check.needs)
             for stage, check in zip(check_stages(metric), metric.checks, strict=True)
@@ -95,7 +96,9 @@ class Scorer:
     def requests(self, case: Case) -> list[PlannedRequest]:
         """What scoring this case would send if no check decided it."""
         try:
-            return self.grader.requests(ScoringContext(case, self._explain)) if self.grader else []
+            planned = self.grader.requests(ScoringContext(case, self._explain)) if self.grader else []
+            # Building the body refuses media that the judge cannot be shown.
+            return [each for each in planned if not getattr(each.query, "media", ()) or each.body]
         except RowError:
             return []
 
@@ -123,7 +126,7 @@ class Scorer:
 
     async def _check(self, context: ScoringContext) -> tuple[Grade | None, list[SkippedCriterion]]:
         """The checks' grade, or None if the row goes on to the judge; and the checks that were skipped."""
-        context.require(self._required)
+        context.require(self._required if "input" in context.case.fields else self._required_without_input)
         skipped: list[SkippedCriterion] = []
         findings: list[tuple[BaseCheck, CheckOutcome]] = []
         for stage, check, needs in self._checks:

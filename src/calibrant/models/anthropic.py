@@ -1,14 +1,16 @@
 """Anthropic's Messages API. It has no token probabilities and takes no temperature."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from calibrant.core.judge_spec import ModelSpec
+from calibrant.core.media import Media
 from calibrant.models.base import Capabilities, Request, Usage
 from calibrant.models.chat import ChatPrompt
-from calibrant.models.hosted import NO_KEY, THINKING_TOKENS, HostedModel, capabilities_for, unfinished
+from calibrant.models.hosted import NO_KEY, HostedModel, capabilities_for, text_part, unfinished
 
-_CAPABILITIES = ((r"claude-(haiku|sonnet)-4-5", {"effort": None}),)
+_CAPABILITIES = ((r"([\w.-]+\.)?claude-(haiku|sonnet)-4-5", {"effort": None}),)
 
 
 class AnthropicModel(HostedModel):
@@ -19,6 +21,8 @@ class AnthropicModel(HostedModel):
             base_url=os.environ.get("ANTHROPIC_BASE_URL"),
         )
         self.capabilities = {"effort": "low", "schema": True} | capabilities_for(self.model_id, _CAPABILITIES)
+        if effort := spec.reasoning_effort:
+            self.capabilities["effort"] = "low" if effort in ("none", "minimal") else effort
 
     def most_output_tokens(self, request: Request) -> int:
         return int(request["max_tokens"])
@@ -31,9 +35,9 @@ class AnthropicModel(HostedModel):
             output["effort"] = self.capabilities["effort"]
         return {
             "model": self.model_id,
-            "max_tokens": prompt.answer_tokens + THINKING_TOKENS,
+            "max_tokens": self._cap(prompt),
             "system": prompt.system,
-            "messages": [{"role": "user", "content": prompt.user}],
+            "messages": [{"role": "user", "content": prompt.user_parts(text_part, _image_part)}],
             **({"output_config": output} if output else {}),
         }
 
@@ -47,11 +51,20 @@ class AnthropicModel(HostedModel):
             api_key=None if is_token else key,
             auth_token=key if is_token else None,
             base_url=self.address or "https://api.anthropic.com",
-            timeout=self.spec.timeout,
-            max_retries=0,
-            default_headers=self._headers(anthropic, "ANTHROPIC_CUSTOM_HEADERS", own),
-            http_client=anthropic.DefaultAioHttpClient(),
+            **self._client_options(own),
         )
+
+    def _client_options(self, own_headers: Mapping[str, str]) -> dict[str, Any]:
+        import anthropic
+
+        return {
+            "timeout": self.spec.timeout,
+            "max_retries": 0,
+            "default_headers": self._headers(anthropic, "ANTHROPIC_CUSTOM_HEADERS", own_headers),
+            "http_client": anthropic.DefaultAioHttpClient(),
+            # In a traced application, the judge's own calls would come back as events to judge.
+            "open_telemetry": False,
+        }
 
     async def _post(self, request: Request) -> str:
         import anthropic
@@ -84,3 +97,9 @@ class AnthropicModel(HostedModel):
         if "format" in output and any(word in complaint for word in ("output_config", "format", "schema", "grammar")):
             return {"schema": False}
         return None
+
+
+def _image_part(image: Media) -> dict[str, Any]:
+    if inline := image.inline:
+        return {"type": "image", "source": {"type": "base64", "media_type": inline[0], "data": inline[1]}}
+    return {"type": "image", "source": {"type": "url", "url": image.url}}

@@ -1,5 +1,7 @@
 """What a provider implements. Retries, the journal and budgets are added around it."""
 
+import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,12 +11,20 @@ from calibrant.core.errors import RowError
 from calibrant.core.judging import Answer, JudgeRequest
 
 _MOST_TOKENS = 50_000_000
+_IMAGE = re.compile(r'"(?:data:image/[^",]{1,80},)?[A-Za-z0-9+/=]{500,}+"|"(?:url|file_uri)": "')
+_BYTES_PER_IMAGE = 10_000
 
 Request = dict[str, Any]
 """Exactly what is sent, as JSON. The journal is keyed by it and contracts hash it."""
 
 Capabilities = dict[str, Any]
 """The optional parameters that a model accepts. Empty where there is nothing to adapt."""
+
+
+def billed_bytes(request: Mapping[str, Any]) -> int:
+    """The request's size as text. Providers scale images down, so one counts as a fixed length."""
+    text, images = _IMAGE.subn("", json.dumps(request, ensure_ascii=False))
+    return len(text.encode()) + images * _BYTES_PER_IMAGE
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +34,8 @@ class Usage:
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    cost: float | None = None
+    """US dollars, where the provider says what it charged."""
 
     @property
     def is_plausible(self) -> bool:
@@ -59,6 +71,7 @@ class Model(ABC):
     """Tells apart servers that use the same model name."""
     slow_to_explain: bool = False
     gives_states: bool = False
+    takes_images: bool = False
     max_concurrency: int = 256
     concurrency: int | None = None
     """The calls to keep in flight, for a model whose waits say nothing about overload."""

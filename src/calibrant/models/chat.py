@@ -1,7 +1,7 @@
 """A query as a chat prompt with a reply schema. The rubric comes first, so that prefix caches hit."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -10,6 +10,7 @@ from typing import Any
 
 from calibrant.core import placeholders
 from calibrant.core.judging import NOT_APPLICABLE, Guidance, JudgeRequest, Question, object_schema
+from calibrant.core.media import Media
 from calibrant.models.fencing import fence
 from calibrant.models.guidance import guidance_text
 
@@ -26,6 +27,12 @@ class ChatPrompt:
     """Room for the answer itself, without any thinking."""
     temperature: float = 0.0
     logprobs: bool = False
+    images: tuple[Media, ...] = ()
+
+    def user_parts(self, text: Callable[[str], Any], image: Callable[[Media], Any]) -> Any:
+        """The user's message: plain text, or parts in which each image follows the name that the text has for it."""
+        parts = [part for each in self.images for part in (text(each.name), image(each))]
+        return [*parts, text(self.user)] if parts else self.user
 
 
 def reply_keys(questions: tuple[Question, ...]) -> list[tuple[str, str]]:
@@ -42,7 +49,9 @@ def render(query: JudgeRequest) -> ChatPrompt:
         keys = [choice_key for choice_key, _ in reply_keys(query.questions)]
         user += f"\nAlready decided: {json.dumps(dict(zip(keys, query.given, strict=True)))}. Explain why."
     answer_tokens = _TOKENS_PER_REPLY + _TOKENS_PER_QUESTION * len(query.questions)
-    return ChatPrompt(system, user, schema, answer_tokens, query.temperature, query.wants == "probabilities")
+    return ChatPrompt(
+        system, user, schema, answer_tokens, query.temperature, query.wants == "probabilities", query.media
+    )
 
 
 @lru_cache(maxsize=1024)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 
+from calibrant.core.errors import RowError
 from calibrant.core.hashing import digest
 from calibrant.core.judge_spec import ModelSpec
 from calibrant.core.judging import JudgeRequest, WritingRequest
@@ -34,6 +35,10 @@ class ModelClient:
             per_minute=spec.requests_per_minute,
         )
         self.key = f"{self.model.name} {digest(self.model.address or spec.base_url or '', 8)}"
+        if settings := spec.model_dump(include={"headers", "reasoning_effort", "host"}, exclude_defaults=True):
+            self.key += f" {digest(settings, 8)}"  # They decide who answers, and what it accepts.
+        self.served_model = ""
+        """That of the latest reply."""
         self.pin: Pin | None = None
         self.first_request = asyncio.Lock()
         """Held by the first request of each shape, which finds out alone what the model refuses."""
@@ -51,6 +56,12 @@ class ModelClient:
     def request(self, query: Query) -> Request:
         if isinstance(query, WritingRequest):
             return self.model.writing_request(query.instruction, fence(query.evidence), query.schema)
+        for media in query.media:
+            if not (self.model.takes_images and media.kind == "image" and media.url):
+                advice = "Use a hosted judge that reads images" if media.kind == "image" and media.url else "Remove it"
+                raise RowError(
+                    "media_unsupported", f"{self.model.name} cannot be shown the row's {media.name}. {advice}."
+                )
         return self.model.request(query)
 
     def accepts(self, served_model: str) -> bool:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from calibrant.core.errors import RunStoppedError, TransientError
+from calibrant.core.errors import RowError, RunStoppedError, TransientError
 from calibrant.models.budget import Budget
 from calibrant.models.journal import Journal
 from calibrant.models.limiter import Limiter
@@ -17,6 +17,7 @@ _TRIES = {"rate_limited": 8, "server_error": 5, "unreachable": 4, "timeout": 2}
 _FIRST_BACKOFF = 0.25
 _LONGEST_BACKOFF = 20.0
 _LONGEST_WAIT = 300.0
+_SAME_REFUSALS = 5
 _GIVE_UP_AFTER = 50
 """Calls in a row that used up their tries."""
 _GIVE_UP_UNANSWERED_AFTER = {"rate_limited": 2, "server_error": 5, "unreachable": 2, "timeout": 2}
@@ -36,6 +37,7 @@ class RunContext:
         self._stopping = asyncio.Event()
         self._limiters: set[Limiter] = set()
         self._given_up: Counter[Limiter] = Counter()
+        self._refusals: Counter[str] = Counter()
 
     def stop(self, reason: RunStoppedError) -> None:
         """Start no more calls. Those in flight finish, and their replies are kept."""
@@ -43,6 +45,12 @@ class RunContext:
         self._stopping.set()
         for limiter in self._limiters:
             limiter.hurry()
+
+    def count_refusal(self, refusal: RowError) -> None:
+        """Of a judge that has answered nothing. When it refuses different rows alike, the rows are not the cause."""
+        self._refusals[str(refusal)] += 1
+        if self._refusals[str(refusal)] >= _SAME_REFUSALS:
+            self.stop(RunStoppedError(f"{refusal}\nIt refuses every row so. Check the judge's name and settings."))
 
     def check_running(self) -> None:
         if self.stopped:

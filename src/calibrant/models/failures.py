@@ -13,7 +13,15 @@ _OUT_OF_QUOTA = re.compile(
 )
 _TOO_LONG = re.compile(
     r"context_length_exceeded|prompt is too long|exceeds the maximum number of tokens|maximum context length"
-    r"|exceed_context_size_error|(exceeds|longer than) the context length"
+    r"|exceed_context_size_error|(exceeds|longer than) the context length|Input is too long|greater than max_model_len"
+)
+_ACCOUNT_OR_MODEL = re.compile(
+    r"(?i)not a valid model|invalid[ _]model|model_not_found|unknown[ _]model|model identifier is invalid"
+    r"|on-demand throughput|DeploymentNotFound|organization_on_hold|organization has been disabled"
+    r"|account_deactivated|billing_not_active|location is not supported|unsupported_country|FAILED_PRECONDITION"
+)
+_NO_IMAGES = re.compile(
+    r"(?i)\bimage(s|_url| input)? (is|are) (not|only) supported|supports? (image|vision)|not a multi-?modal model"
 )
 _FILTERED = re.compile(r"content_filter|ResponsibleAIPolicyViolation|moderation|flagged")
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
@@ -22,10 +30,16 @@ _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
 def provider_failure(judge: str, status: int, headers: Mapping[str, str], body: str, said: str) -> CalibrantError:
     """Classify a judge provider's error reply. `said` is its message, fit to be shown."""
     heard = f"{judge} answered {status}: {said}"
+    if status == 402 and (wait := _wait(headers, "")) is not None:
+        return TransientError("rate_limited", heard, wait)  # OpenRouter holds credit for the calls in flight.
     if status == 402 or _OUT_OF_QUOTA.search(body):
         return RunStoppedError(f"{heard}\nThe account is out of quota or credit. Top it up, then run again.")
     if status == 413 or _TOO_LONG.search(body):
         return RowError("prompt_too_long", f"The row does not fit the judge's context. {heard}")
+    if _NO_IMAGES.search(said):
+        return RowError("media_unsupported", f"The judge cannot be shown the row's image. {heard}")
+    if status in (400, 422) and _ACCOUNT_OR_MODEL.search(body):
+        return RunStoppedError(f"{heard}\nCheck the model's name, the account and its region.")
     if status in (400, 403) and _FILTERED.search(body):
         return RowError("blocked", f"A content filter blocked this row. {heard}")
     if status in (401, 403) or "API_KEY_INVALID" in body:

@@ -1,17 +1,20 @@
 """Gemini's generateContent. It has no token probabilities, and current models ignore temperature."""
 
 import json
+import mimetypes
 import os
 from typing import Any
 
 from calibrant.core.errors import RowError
 from calibrant.core.judge_spec import ModelSpec
+from calibrant.core.media import Media
+from calibrant.core.network import tls_context
 from calibrant.models.base import Capabilities, Request, Usage
 from calibrant.models.chat import ChatPrompt
-from calibrant.models.hosted import NO_KEY, THINKING_TOKENS, HostedModel, capabilities_for, unfinished
+from calibrant.models.hosted import NO_KEY, HostedModel, capabilities_for, unfinished
 
 _CAPABILITIES = ((r"gemini-[12]\.|gemma", {"temperature": True, "thinking_level": None}),)
-_BLOCKED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
+_BLOCKED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "IMAGE_SAFETY")
 
 
 class GeminiModel(HostedModel):
@@ -22,6 +25,10 @@ class GeminiModel(HostedModel):
         self.capabilities = {"temperature": False, "thinking_level": "LOW"} | capabilities_for(
             self.model_id, _CAPABILITIES
         )
+        if effort := spec.reasoning_effort:
+            self.capabilities["thinking_level"] = {"none": "minimal", "xhigh": "high", "max": "high"}.get(
+                effort, effort
+            ).upper()
 
     def most_output_tokens(self, request: Request) -> int:
         return int(request["config"]["max_output_tokens"])
@@ -31,25 +38,32 @@ class GeminiModel(HostedModel):
             "system_instruction": prompt.system,
             "response_mime_type": "application/json",
             "response_json_schema": prompt.schema,
-            "max_output_tokens": prompt.answer_tokens + THINKING_TOKENS,
+            "max_output_tokens": self._cap(prompt),
         }
         if self.capabilities["temperature"]:
             config["temperature"] = prompt.temperature
         if self.capabilities["thinking_level"]:
             config["thinking_config"] = {"thinking_level": self.capabilities["thinking_level"]}
-        return {"model": self.model_id, "contents": prompt.user, "config": config}
+        return {"model": self.model_id, "contents": prompt.user_parts(_text_part, _image_part), "config": config}
 
     def _connect(self) -> Any:
         from google import genai
 
-        options = genai.types.HttpOptions(
+        version = "v1beta" if self.model_id.endswith("-latest") else None
+        return genai.Client(enterprise=False, api_key=self._key or NO_KEY, http_options=self._http_options(version))
+
+    def _http_options(self, version: str | None = None) -> Any:
+        from google.genai import types
+
+        return types.HttpOptions(
             base_url=self.address or None,
-            api_version="v1beta" if self.model_id.endswith("-latest") else None,
+            api_version=version,
+            headers=self._own_headers,
             timeout=round(self.spec.timeout * 1000),
-            # Left unset, the SDK retries a failed connection by itself, after up to ten seconds.
-            retry_options=genai.types.HttpRetryOptions(attempts=1),
+            # Left unset, the SDK trusts certifi alone, and retries a failed connection after up to ten seconds.
+            async_client_args={"ssl": tls_context()},
+            retry_options=types.HttpRetryOptions(attempts=1),
         )
-        return genai.Client(vertexai=False, api_key=self._key or NO_KEY, http_options=options)
 
     async def _disconnect(self, client: Any) -> None:
         await client.aio.aclose()
@@ -96,3 +110,14 @@ class GeminiModel(HostedModel):
         if "temperature" in complaint.lower() and "temperature" in request["config"]:
             return {"temperature": False}
         return None
+
+
+def _text_part(text: str) -> dict[str, Any]:
+    return {"text": text}
+
+
+def _image_part(image: Media) -> dict[str, Any]:
+    if inline := image.inline:
+        return {"inline_data": {"mime_type": inline[0], "data": inline[1]}}
+    kind = mimetypes.guess_type(image.url.partition("?")[0])[0] or "image/jpeg"
+    return {"file_data": {"file_uri": image.url, "mime_type": kind}}

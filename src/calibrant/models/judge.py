@@ -1,7 +1,6 @@
 """The judge that scoring is handed: a model behind the journal, the limiter and the budget."""
 
 import asyncio
-import json
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from calibrant.core.errors import CalibrantError, RowError, RunStoppedError, Unr
 from calibrant.core.hashing import digest
 from calibrant.core.judging import Answer, Call, JudgeRequest, NoProbabilitiesError, WritingRequest
 from calibrant.core.notices import notices
-from calibrant.models.base import ParameterRefusedError, Reply, Request, Usage
+from calibrant.models.base import ParameterRefusedError, Reply, Request, Usage, billed_bytes
 from calibrant.models.budget import Charge
 from calibrant.models.client import ModelClient, Query, Shape, shape_of
 from calibrant.models.context import RunContext
@@ -82,9 +81,10 @@ class ModelJudge:
 
     def most_cost(self, request: Mapping[str, Any]) -> float | None:
         """No tokenizer makes more tokens than there are bytes."""
-        size = len(json.dumps(request, ensure_ascii=False).encode())
-        usage = Usage(round(size * _CACHE_WRITE_PREMIUM), self._model.most_output_tokens(dict(request)))
-        return cost_of(self.client.spec, usage)
+        usage = Usage(
+            round(billed_bytes(request) * _CACHE_WRITE_PREMIUM), self._model.most_output_tokens(dict(request))
+        )
+        return cost_of(self.client.spec, usage, self.client.served_model)
 
     async def _exchange(self, read: Callable[[str], T], query: Query, log: list[Call]) -> T:
         while True:
@@ -159,6 +159,8 @@ class ModelJudge:
             # The parameters were accepted, and a request that asks for no probabilities has no more to learn.
             if error.code in ("unreadable_reply", "blocked") and exchange.log and exchange.shape[0] != "probabilities":
                 client.settled[exchange.shape] = exchange.query
+            if error.code == "request_refused" and not client.settled:
+                self._context.count_refusal(error)
             raise
         client.settled[exchange.shape] = exchange.query
         if replies and not client.pin:
@@ -207,6 +209,7 @@ class ModelJudge:
                 elif bound := self.most_cost(request):
                     await context.journal.record_lost(self._account, bound)
                 raise
-            if (cost := cost_of(spec, reply.usage)) is not None:
+            self.client.served_model = reply.served_model
+            if (cost := cost_of(spec, reply.usage, reply.served_model)) is not None:
                 charge.cost = cost
             return reply, cost

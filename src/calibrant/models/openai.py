@@ -1,31 +1,37 @@
 """OpenAI's Chat Completions, and the servers that speak it: Azure, Ollama, vLLM and OpenRouter."""
 
-import json
+import math
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from calibrant.core.errors import RowError, UsageError
+from calibrant.core.errors import RowError
 from calibrant.core.judge_spec import ModelSpec
 from calibrant.core.judging import Answer, JudgeRequest
+from calibrant.core.media import Media
+from calibrant.models import completions
 from calibrant.models.base import Capabilities, ParameterRefusedError, Request, Usage
 from calibrant.models.chat import ChatPrompt
 from calibrant.models.hosted import (
     CACHEABLE_CHARACTERS,
     NO_KEY,
+    NO_SYSTEM_ROLE,
     THINKING_TOKENS,
     HostedModel,
     capabilities_for,
-    unfinished,
+    text_part,
 )
 from calibrant.models.replies import score_probabilities
+from calibrant.models.truncation import Truncation
 
 _PLAIN: Capabilities = {
     "max_temperature": 2.0,
     "top_logprobs": 5,
     "reasoning_effort": None,
     "thinks": False,
+    "system_role": True,
     "output_cap": "max_completion_tokens",
     "response_format": "json_schema",
 }
@@ -34,12 +40,7 @@ _CAPABILITIES = (
     (r"gpt-6(\.\d+)?-astra|gpt-6\.\d+-sol|o\d", _ALWAYS_REASONS),
     (r"gpt-6|gpt-5\.[5-9]", {"reasoning_effort": "none"}),
 )
-_OLLAMA_CONTEXT = 4096
-"""Its default, for a server that does not list its models' own."""
-_KEPT_TOKENS = 32
-"""Ollama keeps a cut prompt's first few tokens too."""
-_BYTES_PER_TOKEN = 5.5
-"""Few whole prompts have more."""
+_CAP_NAMES = ("max_completion_tokens", "max_tokens")
 _CHARGES_FOR_CACHE_WRITES = re.compile(r"gpt-([6-9]|5\.[6-9])")
 
 
@@ -48,7 +49,7 @@ def _endpoint(provider: str) -> tuple[str, str | None]:
     env = os.environ.get
     match provider:
         case "azure":
-            host = env("AZURE_OPENAI_ENDPOINT", "").rstrip("/").removesuffix("/openai/v1")
+            host = re.split(r"/openai(?:/|$)|\?", env("AZURE_OPENAI_ENDPOINT", "").strip())[0].rstrip("/")
             return "AZURE_OPENAI_API_KEY", host and f"{host}/openai/v1"
         case "ollama":
             host = (env("OLLAMA_BASE_URL") or env("OLLAMA_HOST") or "127.0.0.1").rstrip("/").removesuffix("/v1")
@@ -59,20 +60,30 @@ def _endpoint(provider: str) -> tuple[str, str | None]:
             return "VLLM_API_KEY", env("VLLM_BASE_URL") or "http://127.0.0.1:8000/v1"
         case "openrouter":
             return "OPENROUTER_API_KEY", env("OPENROUTER_BASE_URL") or "https://openrouter.ai/api/v1"
+        case "bedrock":
+            return "AWS_BEARER_TOKEN_BEDROCK", env("AWS_BEDROCK_BASE_URL")
     return "OPENAI_API_KEY", env("OPENAI_BASE_URL")
 
 
 class OpenAIModel(HostedModel):
     def __init__(self, spec: ModelSpec) -> None:
-        key_variable, base_url = _endpoint(spec.model.partition("/")[0])
+        key_variable, base_url = _endpoint(spec.provider)
         super().__init__(spec, key_variables=[key_variable], base_url=base_url)
-        self.capabilities = _PLAIN | capabilities_for(self.model_id.rpartition("/")[2], _CAPABILITIES)
+        self.capabilities = _PLAIN | capabilities_for(
+            self.model_id.rpartition("/")[2].removeprefix("openai."), _CAPABILITIES
+        )
+        if effort := spec.reasoning_effort:
+            if effort != "none":
+                self.capabilities |= _ALWAYS_REASONS if self.capabilities["reasoning_effort"] else {"thinks": True}
+            self.capabilities["reasoning_effort"] = effort
         if self.provider in ("ollama", "openrouter"):
             self.capabilities["output_cap"] = "max_tokens"
         if self.provider == "ollama":
             # Ollama queues what it cannot run at once, and the wait would count against the timeout.
             self.max_concurrency = 4
-        self._context_length: int | None = None
+        self._context_length = math.inf
+        self._has_thought = False
+        self._truncation = Truncation(self.name, self._complete, self._get)
         self._sends_cache_hints = self.provider == "openai" and bool(_CHARGES_FOR_CACHE_WRITES.match(self.model_id))
 
     @property
@@ -83,20 +94,20 @@ class OpenAIModel(HostedModel):
     def _needs_key(self) -> bool:
         return super()._needs_key or (self.provider in ("azure", "openrouter") and not self.spec.base_url)
 
-    def check_ready(self) -> None:
-        if self.provider == "azure" and not self.address:
-            raise UsageError(f"{self.name} needs AZURE_OPENAI_ENDPOINT, such as https://NAME.openai.azure.com.")
-        super().check_ready()
-
     def most_output_tokens(self, request: Request) -> int:
-        return int(request.get("max_tokens") or request["max_completion_tokens"])
+        """A model that turns out to think gets more room. That changes no answer, so the contract stays as it is."""
+        needs_room = self._has_thought and not (self.capabilities["thinks"] or self.spec.max_tokens)
+        return int(request.get("max_tokens") or request["max_completion_tokens"]) + THINKING_TOKENS * needs_room
 
     def chat_request(self, prompt: ChatPrompt) -> Request:
         capabilities = self.capabilities
+        system = [{"role": "system", "content": prompt.system}]
+        if not capabilities["system_role"]:
+            system, prompt = [], replace(prompt, user=f"{prompt.system}\n\n{prompt.user}")
         request: Request = {
             "model": self.model_id,
-            "messages": [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}],
-            capabilities["output_cap"]: prompt.answer_tokens + THINKING_TOKENS * capabilities["thinks"],
+            "messages": [*system, {"role": "user", "content": prompt.user_parts(text_part, _image_part)}],
+            capabilities["output_cap"]: self._cap(prompt, thinks=capabilities["thinks"]),
         }
         if capabilities["response_format"] == "json_schema":
             schema = {"name": "judgement", "strict": True, "schema": prompt.schema}
@@ -115,75 +126,66 @@ class OpenAIModel(HostedModel):
         import openai
 
         key = self._key or NO_KEY
-        own = {"Authorization": f"Bearer {key}"}
-        return openai.AsyncOpenAI(
-            api_key=key,
-            default_headers=self._headers(
-                openai, "OPENAI_CUSTOM_HEADERS", own, "OpenAI-Organization", "OpenAI-Project"
-            ),
-            base_url=self.address or "https://api.openai.com/v1",
-            timeout=self.spec.timeout,
-            max_retries=0,
-            http_client=openai.DefaultAioHttpClient(),
-        )
+        options = self._client_options({"Authorization": f"Bearer {key}"})
+        return openai.AsyncOpenAI(api_key=key, base_url=self.address or "https://api.openai.com/v1", **options)
 
-    async def _post(self, request: Request) -> str:
+    def _client_options(self, own_headers: Mapping[str, str]) -> dict[str, Any]:
         import openai
 
+        accounts = ("OpenAI-Organization", "OpenAI-Project")
+        return {
+            "default_headers": self._headers(openai, "OPENAI_CUSTOM_HEADERS", own_headers, *accounts),
+            "timeout": self.spec.timeout,
+            "max_retries": 0,
+            "http_client": openai.DefaultAioHttpClient(),
+        }
+
+    async def _post(self, request: Request) -> str:
         try:
-            body = await self._post_through(openai, "/chat/completions", self._with_cache_hints(request))
+            body = await self._within_context(self._with_cache_hints(request))
         except ParameterRefusedError as refusal:
             if "cache_hints" not in refusal.change:
                 raise
             # The hints change no answer, so dropping them is safe at any point of a run.
             self._sends_cache_hints = False
             return await self._post(request)
-        if self.provider == "openrouter" and (status := _status_within(body)):
+        if status := completions.status_within(body):
             raise self._failure(request, status, {}, body)
-        if '"fp_ollama"' in body and (used := _prompt_tokens(body)):
-            await self._refuse_if_cut(request, used)
+        self._has_thought = self._has_thought or completions.shows_thinking(body)
+        await self._truncation.refuse_if_cut(request, body)
         return body
 
-    async def _refuse_if_cut(self, request: Request, used: int) -> None:
-        """Ollama cuts a long prompt without a word: to its context or, in newer releases, to half of it."""
+    async def _complete(self, request: Request) -> str:
         import openai
 
-        system, user = request["messages"]
-        context, size = await self._context(), len(f"{system['content']}{user['content']}".encode())
-        is_cut = context - 1 <= used <= context
-        # A whole prompt can have half the context's length too, but only a cut one stays as long when text is added.
-        at_a_half = abs(used - context / 2) <= _KEPT_TOKENS or (used > 1000 and (used + 1) % 1024 <= _KEPT_TOKENS)
-        if not is_cut and size > min(context, 2 * used) and (at_a_half or size > _BYTES_PER_TOKEN * used):
-            longer = [system, user | {"content": f"{user['content']}\n1 2 3 4 5 6 7 8"}]
-            again = await self._post_through(
-                openai, "/chat/completions", request | {"messages": longer, "max_tokens": 1}
-            )
-            is_cut = _prompt_tokens(again) == used
-        if is_cut:
-            raise RowError(
-                "prompt_too_long",
-                f"The row does not fit {self.name}'s context, so Ollama cut it to {used:,} tokens. "
-                "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH.",
-            )
+        return await self._post_through(openai, "/chat/completions", request)
 
-    async def _context(self) -> int:
-        import openai
+    async def _within_context(self, request: Request) -> str:
+        """vLLM refuses a cap that does not fit beside the prompt. With none, it allows what does."""
+        uncapped = {key: value for key, value in request.items() if key not in _CAP_NAMES}
+        cap = self.most_output_tokens(request)
+        if cap >= self._context_length:
+            return await self._complete(uncapped)
+        try:
+            return await self._complete(request | {name: cap for name in _CAP_NAMES if name in request})
+        except RowError as error:
+            if error.code != "prompt_too_long" or not re.search(rf"\b{cap}\b", str(error)):
+                raise
+            if stated := re.search(r"(?:context length is |max_model_len=\D*)(\d+)", str(error)):
+                self._context_length = int(stated[1])
+        return await self._complete(uncapped)
 
-        if self._context_length is None:
-            try:
-                listing = await self._client.get(
-                    f"{self.address.rstrip('/').removesuffix('/v1')}/api/ps", cast_to=object
-                )
-                lengths = {model["name"]: model["context_length"] for model in listing["models"]}
-                self._context_length = lengths.get(self.model_id) or lengths[f"{self.model_id}:latest"]
-            except (openai.APIError, LookupError, TypeError):
-                self._context_length = 0
-        return self._context_length or _OLLAMA_CONTEXT
+    async def _get(self, path: str) -> Any:
+        return await self._client.get(f"{self.address.rstrip('/').removesuffix('/v1')}{path}", cast_to=object)
 
     def _with_cache_hints(self, request: Request) -> Request:
         """Cache the rubric alone. Left to itself, OpenAI would charge for caching each row, read only once."""
-        system, user = request["messages"]
-        if not self._sends_cache_hints or len(system["content"]) + len(user["content"]) < CACHEABLE_CHARACTERS:
+        system, user = request["messages"][0], request["messages"][-1]
+        if (
+            system is user
+            or not self._sends_cache_hints
+            or len(system["content"]) + len(user["content"]) < CACHEABLE_CHARACTERS
+        ):
             return request
         if self._worth_caching(system["content"]):
             marked = {"type": "text", "text": system["content"], "prompt_cache_breakpoint": {"mode": "explicit"}}
@@ -201,18 +203,7 @@ class OpenAIModel(HostedModel):
         )
 
     def _text(self, reply: Any) -> str:
-        choice = reply["choices"][0]
-        message, reason = choice["message"], choice["finish_reason"]
-        if message.get("refusal") or reason != "stop":
-            failure = unfinished(
-                message.get("refusal") or reason,
-                cut_off=reason == "length",
-                blocked=bool(message.get("refusal")) or reason == "content_filter",
-            )
-            if reason == "length" and not self.capabilities["thinks"] and _thought(reply):
-                raise ParameterRefusedError(str(failure), {"thinks": True})
-            raise failure
-        return str(message["content"] or "")
+        return completions.answer_text(reply)
 
     def _answers(self, query: JudgeRequest, reply: Any) -> tuple[Answer, ...]:
         answers = super()._answers(query, reply)
@@ -229,6 +220,8 @@ class OpenAIModel(HostedModel):
         subject = named[1] if named else complaint
         stated = re.search(r"(?:less than or equal to|max allowed:|at most|<=|0 and|0 to) ([\d.]*\d)", complaint)
         ceiling = float(stated[1]) if stated else float("inf")
+        if NO_SYSTEM_ROLE.search(complaint) and len(request["messages"]) > 1:
+            return {"system_role": False}
         if "prompt_cache" in subject and "prompt_cache_options" in request:
             return {"cache_hints": False}
         if "logprobs" in subject and "logprobs" in request:
@@ -249,21 +242,5 @@ class OpenAIModel(HostedModel):
         return None
 
 
-def _prompt_tokens(body: str) -> int | None:
-    used = re.search(r'"prompt_tokens":\s*(\d{1,9})', body)
-    return int(used[1]) if used else None
-
-
-def _thought(reply: Any) -> bool:
-    message = reply["choices"][0]["message"]
-    details = (reply.get("usage") or {}).get("completion_tokens_details") or {}
-    signs = (details.get("reasoning_tokens"), message.get("reasoning"), message.get("reasoning_content"))
-    return any(signs) or (message.get("content") or "").lstrip().startswith("<think>")
-
-
-def _status_within(body: str) -> int | None:
-    """OpenRouter reports some failures inside a reply with status 200."""
-    try:
-        return int(json.loads(body)["error"]["code"])
-    except (ValueError, LookupError, TypeError):
-        return None
+def _image_part(image: Media) -> dict[str, Any]:
+    return {"type": "image_url", "image_url": {"url": image.url}}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from calibrant.core.errors import UsageError
-from calibrant.core.judge_spec import ModelSpec
+from calibrant.core.judge_spec import FUNCTION, ModelSpec
 from calibrant.core.registry import Registry
 from calibrant.models.base import Model
 
@@ -18,6 +18,10 @@ def judge_forms() -> str:
 def open_model(spec: ModelSpec) -> Model:
     """Quick, and contacts nobody."""
     provider, _, model_id = spec.model.partition("/")
+    if provider == FUNCTION:
+        from calibrant.models.function import FunctionModel
+
+        return FunctionModel(spec)
     if provider not in PROVIDERS or not (model_id or provider == "local"):
         raise UsageError(f"'{spec.model}' is not a judge. Use {judge_forms()}, or a name from calibrant.yaml.")
     return PROVIDERS[provider](spec)

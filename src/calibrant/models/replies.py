@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from calibrant.core.case import as_text
@@ -12,6 +13,10 @@ from calibrant.core.judging import Answer, JudgeRequest
 from calibrant.models.chat import reply_keys
 
 _BEFORE_SCORE = re.compile(r'(?<!\\)"score"\s*:\s*"?')
+_OPENS_OBJECT = re.compile(r'\{\s*+["}]')
+_OPENS_ANSWER = re.compile(r"\s*+(```\w*+\s*+)?\{")
+_OPENS_THOUGHT = re.compile(r"(?i)\s*+[<\[](think|thinking|thought|reasoning)[>\]]")
+_CLOSES_THOUGHT = re.compile(r"(?i)[<\[]/(?:think|thinking|thought|reasoning)[>\]]")
 _AROUND_SCORE = ' \t\r\n":,}'
 
 
@@ -22,18 +27,20 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-_decode = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False).decode
+_decode = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False).raw_decode
 
 
 def json_object(text: str) -> dict[str, Any]:
-    """The one JSON object in the text, which may stand in a code fence or after a thinking block."""
-    if text.lstrip().startswith("<think>"):
-        text = text.partition("</think>")[2]
-    try:
-        found: dict[str, Any] = _decode(text[text.index("{") : text.rindex("}") + 1])
-    except (ValueError, RecursionError):
-        raise UnreadableReplyError(f"it is not one JSON object: {text[:100]!r}") from None
-    return found
+    """The one JSON object in the text. It may stand in a code fence, among prose or after a block of thinking."""
+    if _OPENS_THOUGHT.match(text) or (not _OPENS_ANSWER.match(text) and _CLOSES_THOUGHT.search(text)):
+        text = [*_CLOSES_THOUGHT.split(text, 1), ""][1]
+    with suppress(ValueError, RecursionError):
+        if start := _OPENS_OBJECT.search(text):
+            found, end = _decode(text, start.start())
+            # With a second one, either could be a draft or a quotation of the row.
+            if not _OPENS_OBJECT.search(text, end):
+                return dict(found)
+    raise UnreadableReplyError(f"it is not one JSON object: {text[:100]!r}")
 
 
 def read_answers(query: JudgeRequest, text: str) -> tuple[Answer, ...]:
@@ -61,7 +68,7 @@ def _choice(reply: Mapping[str, Any], key: str, labels: list[str]) -> str:
 
 def score_probabilities(tokens: Sequence[Any], choice: str, labels: list[str]) -> dict[str, float] | None:
     """The scale's probabilities at the score's own token, renormalised. None if that token is not listed."""
-    before = _BEFORE_SCORE.search("".join(token["token"] for token in tokens).rpartition("</think>")[2])
+    before = _BEFORE_SCORE.search(_CLOSES_THOUGHT.split("".join(token["token"] for token in tokens))[-1])
     if before is None:
         return None
     from_the_end = len(before.string) - before.end()

@@ -12,9 +12,9 @@ from typing import Any
 from calibrant.core.case import REQUIRED_FIELDS, STANDARD_FIELDS, as_text
 from calibrant.core.errors import CalibrantError, UsageError
 from calibrant.core.limits import MAX_EVENT_CHARACTERS, MAX_EVENTS_PER_REQUEST, MAX_INGEST_BYTES
-from calibrant.datasets.dataset import structured
-from calibrant.datasets.tables import Columns
-from calibrant.monitoring.monitor import Clock, Monitor, event_key
+from calibrant.datasets.columns import MESSAGES, Columns, Finder
+from calibrant.datasets.dataset import structured, with_conversation
+from calibrant.monitoring.monitor import SPAN_ID, Clock, Monitor, event_key
 from calibrant.monitoring.redaction import PersonalDataRedactor
 from calibrant.project.workspace import Workspace
 from calibrant.store.events import Arrival
@@ -39,7 +39,7 @@ class Receipt:
     duplicates: int
 
 
-def unpacked(body: bytes, encoding: str) -> bytes:
+def unpacked(body: bytes, encoding: str, limit: int = MAX_INGEST_BYTES) -> bytes:
     """The body without its `Content-Encoding`. It never unpacks more than the limit."""
     encoding = encoding.strip().lower()
     if encoding in ("", "identity"):
@@ -48,11 +48,11 @@ def unpacked(body: bytes, encoding: str) -> bytes:
         raise UsageError(f"The encoding '{encoding[:40]}' is not supported. Send gzip, or no compression.")
     unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
     try:
-        plain = unpacker.decompress(body, MAX_INGEST_BYTES + 1)
+        plain = unpacker.decompress(body, limit + 1)
     except zlib.error:
         raise UsageError(f"The body is not valid {encoding}.") from None
-    if len(plain) > MAX_INGEST_BYTES:
-        raise TooLargeError(f"Unpacked, the body is over {MAX_INGEST_BYTES // 10**6} MB. Send smaller batches.")
+    if len(plain) > limit:
+        raise TooLargeError(f"Unpacked, the body is over {limit // 10**6} MB. Send smaller batches.")
     if not unpacker.eof or unpacker.unused_data:
         raise UsageError(f"The body is not one whole {encoding} stream.")
     return plain
@@ -99,14 +99,16 @@ class Intake:
     def __init__(self, monitor: Monitor, count: int) -> None:
         if count > MAX_EVENTS_PER_REQUEST:
             raise TooLargeError(f"A request holds at most {MAX_EVENTS_PER_REQUEST:,} events. Send smaller batches.")
-        known = ("id", "group", *STANDARD_FIELDS, *monitor.definition["wanted"])
+        known = ("id", "group", *STANDARD_FIELDS, MESSAGES, *monitor.definition["wanted"])
         self._columns = Columns(REQUIRED_FIELDS, known, monitor.definition["columns"])
         self._redactor = PersonalDataRedactor(monitor.live.redact) if monitor.live.redact else None
-        self._names: dict[tuple[str, ...], list[str]] = {}
+        self._names: dict[tuple[str, ...], tuple[list[str], dict[str, Finder]]] = {}
 
     def arrival(self, place: str, event: Any) -> Arrival:
         where = f"{_SOURCE}, {place}"
         fields = structured(self._named(place, event), where)
+        if MESSAGES in fields and "actual_output" not in fields:
+            fields = with_conversation(fields, where)
         row_id = as_text(fields.pop("id", None)).strip() or secrets.token_hex(12)
         if len(row_id) > _LONGEST_ID:
             raise UsageError(f"{where}: the id is over {_LONGEST_ID} characters. Shorten it.")
@@ -116,10 +118,15 @@ class Intake:
         if self._redactor is None:
             return Arrival(key, row_id, encoded)
         try:
-            shown_id = row_id if self._redactor.text(row_id) == row_id else f"redacted-{key[:12]}"
+            shown_id = (
+                row_id if SPAN_ID.fullmatch(row_id) or self._redactor.text(row_id) == row_id else f"redacted-{key[:12]}"
+            )
             return Arrival(key, shown_id, to_json(self._redactor.value(fields)))
         except TimeoutError:
             raise UsageError(f"{where}: a `redact` pattern takes too long on this event. Simplify it.") from None
+
+    def redacted(self, value: Any) -> Any:
+        return self._redactor.value(value) if self._redactor else value
 
     def _named(self, place: str, event: Any) -> dict[str, Any]:
         if not isinstance(event, dict):
@@ -133,5 +140,7 @@ class Intake:
             if len(set(names)) < len(names):
                 twice = Counter(names).most_common(1)[0][0]
                 raise UsageError(f"{_SOURCE}, {place}: two fields are named '{twice}'. Rename or remove one.")
-            self._names[keys] = names
-        return dict(zip(self._names[keys], event.values(), strict=True))
+            self._names[keys] = names, self._columns.derived(keys)
+        names, derived = self._names[keys]
+        fields = dict(zip(names, event.values(), strict=True))
+        return fields | {name: find(event) for name, find in derived.items()} if derived else fields

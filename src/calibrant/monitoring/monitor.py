@@ -1,5 +1,6 @@
 """A monitor as the store holds it: all that a worker needs, without the workspace's files."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,9 @@ from calibrant.store.monitors import StoredMonitor
 
 Clock = Callable[[], float]
 """Seconds since the epoch."""
+
+SPAN_ID = re.compile(r"([0-9a-f]{32})-([0-9a-f]{16})")
+"""The id of an event that came from a trace."""
 
 
 @dataclass(frozen=True)

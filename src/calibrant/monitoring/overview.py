@@ -12,14 +12,15 @@ from calibrant.core.days import DAY, day_of
 from calibrant.core.figures import Figure
 from calibrant.core.formats import count
 from calibrant.core.lock import Evidence, standing
-from calibrant.core.result import Result
 from calibrant.core.summary import CriterionTally, MetricSummary
 from calibrant.core.verdict import Caveat, Verdict
+from calibrant.datasets.traces.reasons import FAULTS, REASONS
+from calibrant.monitoring.alarms import silent_since
 from calibrant.monitoring.live_labels import labelled_windows
 from calibrant.monitoring.monitor import Monitor, MonitoredMetric
 from calibrant.monitoring.registry import stored_monitors
 from calibrant.monitoring.triggers import DriftState, LabelledWindow, notable_change
-from calibrant.project.alerts import Alert, date_of
+from calibrant.project.alerts import Alert, date_of, timestamp
 from calibrant.project.catalogue import live_corpus
 from calibrant.project.evidence import Standing, standing_of
 from calibrant.project.plan import Gate
@@ -27,7 +28,9 @@ from calibrant.project.workspace import Workspace
 from calibrant.runs.metric_report import MetricReport, pass_rate
 from calibrant.runs.verdict import decide
 from calibrant.store.drift import WebhookDelivery
-from calibrant.store.events import Counts, Event, Tally
+from calibrant.store.events import Counts, Tally
+from calibrant.store.exports import NOT_SENT
+from calibrant.store.traces import LEFT_OUT
 
 PERIODS_SHOWN = 26
 
@@ -149,6 +152,16 @@ class Overview:
     budget_reached: bool
     metrics: Sequence[MetricOverview]
     deliveries: Sequence[WebhookDelivery]
+    left_out: Mapping[str, int]
+    """Models' spans that gave no event in the periods shown, by reason."""
+    not_sent: Mapping[str, int]
+    """Results that were given up on, by destination."""
+    retrying: Mapping[str, int]
+    silent_since: float | None
+
+    @property
+    def spans_left_out(self) -> list[dict[str, Any]]:
+        return [{"reason": why, "spans": spans, "text": REASONS[why]} for why, spans in self.left_out.items()]
 
     @cached_property
     def gate(self) -> Gate:
@@ -185,7 +198,16 @@ class Overview:
         budget = "Today's budget is reached. Until midnight UTC, events are not judged."
         webhook = self.deliveries[-1].problem if self.deliveries else ""
         waiting = next((each.problem for each in self.deliveries if each.send_at is not None), "")
-        return list(filter(None, [self.monitor.stored.problem, budget * self.budget_reached, waiting or webhook]))
+        return [
+            *filter(None, [self.monitor.stored.problem, budget * self.budget_reached, waiting or webhook]),
+            *([f"No event has come since {timestamp(self.silent_since)}."] if self.silent_since else ()),
+            *(f"{count(n, 'span')} gave no event. {REASONS[why]}" for why, n in self.left_out.items() if why in FAULTS),
+            *(
+                f"{to} has not taken {count(n, 'result')} yet. Check its address and keys."
+                for to, n in self.retrying.items()
+            ),
+            *(f"{count(n, 'result')} did not reach {to}, or had no trace to go to." for to, n in self.not_sent.items()),
+        ]
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -193,6 +215,7 @@ class Overview:
             **asdict(self.counts),
             "spent_today": self.spent_today,
             "problems": self.problems,
+            "spans_left_out": self.spans_left_out,
             **self.verdict.as_dict(),
             **({} if self.has_gate else {"verdict": None}),
             "metrics": {
@@ -250,7 +273,16 @@ def overview(workspace: Workspace, monitor: Monitor, *, by_day: bool = False, no
         cap is not None and spending.has_reached(cap),
         metrics,
         store.drift.deliveries(monitor.name) if live.webhook else (),
+        _of_kind(tallies, LEFT_OUT),
+        _of_kind(tallies, NOT_SENT),
+        {to: tried for to, (_, tried) in store.exports.unsent(monitor.name).items() if tried},
+        silent_since(store, monitor, now),
     )
+
+
+def _of_kind(tallies: Mapping[int, Counter[Tally]], kind: str) -> Counter[str]:
+    days = (Counter({tally.subject: n for tally, n in day.items() if tally.kind == kind}) for day in tallies.values())
+    return sum(days, Counter())
 
 
 def _evidence_for(current: Standing, past_day: int) -> Evidence | None:
@@ -283,10 +315,6 @@ def _movement(periods: Sequence[Period], state: DriftState) -> str:
 
 def event_counts(workspace: Workspace) -> dict[str, Counts]:
     return {name: workspace.store.events.counts(name) for name in stored_monitors(workspace)}
-
-
-def latest_results(workspace: Workspace, name: str, limit: int | None, **wanted: Any) -> list[tuple[Event, Result]]:
-    return workspace.store.events.latest(name, limit, **wanted)
 
 
 def workspace_status(workspace: Workspace) -> tuple[list[MetricStatus], list[Overview], dict[str, Any]]:

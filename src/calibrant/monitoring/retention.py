@@ -17,6 +17,7 @@ def prune_monitors(workspace: Workspace, default_days: float, clock: Clock = tim
         days = default_days if stated is None else stated
         moment = clock() - days * DAY
         deleted = store.events.delete_older_than(monitor.name, moment)
+        store.traces.forget_older_than(monitor.name, moment)
         store.drift.forget_rows_older_than(monitor.name, moment)
         store.replies.delete_older_than(moment, origin=monitor.origin)
         pruned[monitor.name] = (deleted, days)

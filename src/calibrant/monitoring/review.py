@@ -7,6 +7,7 @@ from typing import Any
 
 from calibrant.core.days import day_of
 from calibrant.core.errors import BudgetReachedError, RunStoppedError, UsageError
+from calibrant.monitoring.alarms import raise_alarms
 from calibrant.monitoring.context import MonitorContext
 from calibrant.monitoring.live_labels import draw_for_labelling, labelled_windows
 from calibrant.monitoring.monitor import MonitoredMetric
@@ -50,6 +51,8 @@ class _Review:
         self._monitored = [self._load(metric) for metric in context.monitor.metrics]
 
     async def run(self) -> None:
+        if self._monitor.live.webhook:
+            raise_alarms(self._context, self._left)
         for window in self._ended_windows():
             self._close(window)
         for index, each in enumerate(self._monitored):

@@ -113,7 +113,9 @@ class _Batch:
                 context.contracts = contracts
                 context.store.monitors.settle_contracts(monitor.name, monitor.stored.revision, contracts)
         context.report_served()
-        self._finished += context.store.events.finish(monitor.name, [self._outcome(*each) for each in self._done])
+        self._finished += context.store.events.finish(
+            monitor.name, [self._outcome(*each) for each in self._done], list(self._live.export.destinations)
+        )
         self._done.clear()
 
     def _outcome(self, event: Event, results: dict[int, Result], in_full: bool) -> Outcome:

@@ -16,11 +16,11 @@ from calibrant.monitoring.monitor import MonitoredMetric
 from calibrant.project.alerts import timestamp
 from calibrant.project.evidence import Standing
 from calibrant.project.live import Webhook
-from calibrant.runs.addresses import ForbiddenAddressError, guarded_socket
+from calibrant.runs.addresses import ForbiddenAddressError, guarded_session
 from calibrant.store.drift import WebhookDelivery
 
 _TIMEOUT_SECONDS = 10
-_RETRY_SECONDS = (5, 60, 300, 1800, 7200, 18_000, 36_000, 36_000)
+RETRY_SECONDS = (5, 60, 300, 1800, 7200, 18_000, 36_000, 36_000)
 _ENCODED_KEY = "whsec_"
 
 
@@ -53,9 +53,9 @@ async def deliver(context: MonitorContext) -> int:
     drift, webhook, arrived = context.store.drift, context.monitor.live.webhook, 0
     while webhook and (delivery := drift.next_delivery(context.monitor.name, context.clock())):
         problem = await _send(webhook, delivery)
-        tries_again = problem and delivery.tries < len(_RETRY_SECONDS)
+        tries_again = problem and delivery.tries < len(RETRY_SECONDS)
         drift.end_delivery(
-            delivery.id, problem, context.clock() + _RETRY_SECONDS[delivery.tries] if tries_again else None
+            delivery.id, problem, context.clock() + RETRY_SECONDS[delivery.tries] if tries_again else None
         )
         arrived += not problem
     return arrived
@@ -74,10 +74,10 @@ async def _send(webhook: Webhook, delivery: WebhookDelivery) -> str:
             "webhook-timestamp": sent_at,
             "webhook-signature": _signature(secrets.fill(webhook.secret, str), f"{delivery.id}.{sent_at}.{body}"),
         }
-        connector = aiohttp.TCPConnector(socket_factory=guarded_socket)
+        url = secrets.fill(webhook.url, str)
         async with (
-            aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(_TIMEOUT_SECONDS)) as client,
-            client.post(secrets.fill(webhook.url, str), data=body, headers=headers, allow_redirects=False) as reply,
+            guarded_session(url, _TIMEOUT_SECONDS) as client,
+            client.post(url, data=body, headers=headers, allow_redirects=False) as reply,
         ):
             return "" if 200 <= reply.status < 300 else f"The webhook answered {reply.status}."
     except (UsageError, ForbiddenAddressError) as error:

@@ -1,4 +1,4 @@
-"""A monitor's three kinds of task: which are due, and doing one."""
+"""A monitor's kinds of task: which are due, and doing one."""
 
 import time
 from typing import Literal
@@ -7,15 +7,23 @@ from calibrant.core.errors import StoreError, UsageError
 from calibrant.core.notices import notices
 from calibrant.models.client import ModelClients
 from calibrant.monitoring.context import MonitorContext
+from calibrant.monitoring.exports import send_results
 from calibrant.monitoring.monitor import Clock
+from calibrant.monitoring.otlp import assemble_traces
 from calibrant.monitoring.registry import stored_monitors
 from calibrant.monitoring.review import EVERY_SECONDS, review
 from calibrant.monitoring.scoring import score_waiting
 from calibrant.monitoring.webhooks import deliver
 from calibrant.project.workspace import Workspace
 
-Kind = Literal["review", "events", "webhooks"]
-_WORK = {"review": review, "events": score_waiting, "webhooks": deliver}
+Kind = Literal["review", "traces", "events", "exports", "webhooks"]
+_WORK = {
+    "review": review,
+    "traces": assemble_traces,
+    "events": score_waiting,
+    "exports": send_results,
+    "webhooks": deliver,
+}
 _PAUSE_AFTER_A_FAULT = 30
 
 
@@ -26,6 +34,10 @@ def due_work(workspace: Workspace, now: float) -> list[tuple[Kind, str]]:
         if monitor.stored.upkeep_at <= now:
             store.monitors.schedule_review(name, now + EVERY_SECONDS)
             due.append(("review", name))
+        if store.traces.has_due(name, now):
+            due.append(("traces", name))
+        if monitor.live.export.destinations and store.exports.has_due(name, now):
+            due.append(("exports", name))
         if monitor.stored.paused_until <= now and store.events.has_free(name, now):
             due.append(("events", name))
         if monitor.live.webhook and store.drift.next_delivery(name, now):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from calibrant.core.definition import AnyCase, Definition, OneOrMore, Share, Text, Texts
-from calibrant.core.secrets import literal_key_in_url, refuse_literal_key
+from calibrant.core.secrets import literal_key_in, literal_key_in_url, refuse_literal_key
 from calibrant.metrics.checks.definitions import Pattern
 
 _FIRST_MONDAY = 4
@@ -30,10 +30,13 @@ Redaction = Annotated[
 ]
 
 
+SecretReference = Annotated[str, Field(pattern=r"^\$\{CALIBRANT_SECRET_\w+\}$")]
+
+
 class Webhook(Definition):
     url: str = Field(pattern=r"^(https?://[^/]|\$\{)")
     """It may be, or hold, a `${CALIBRANT_SECRET_NAME}`."""
-    secret: str = Field(pattern=r"^\$\{CALIBRANT_SECRET_\w+\}$")
+    secret: SecretReference
     """The variable that holds the signing key, as `${CALIBRANT_SECRET_NAME}`."""
 
     @field_validator("url")
@@ -41,6 +44,39 @@ class Webhook(Definition):
     def _holds_no_key(cls, url: str) -> str:
         refuse_literal_key(literal_key_in_url(url))
         return url
+
+
+class Destination(Definition):
+    url: str = Field(pattern=r"^https?://[^/]")
+    """The server's address, without the path of its API."""
+    headers: dict[Text, Text] = {}
+
+    @model_validator(mode="after")
+    def _holds_no_key(self) -> Self:
+        refuse_literal_key(literal_key_in_url(self.url) or literal_key_in(self.headers))
+        return self
+
+
+class Langfuse(Destination):
+    public_key: Text
+    secret_key: SecretReference
+
+
+class Phoenix(Destination):
+    api_key: SecretReference | None = None
+
+
+class Export(Definition):
+    """Where each result is sent."""
+
+    otlp: Destination | None = None
+    """As the OpenTelemetry event `gen_ai.evaluation.result`."""
+    langfuse: Langfuse | None = None
+    phoenix: Phoenix | None = None
+
+    @property
+    def destinations(self) -> dict[str, Destination]:
+        return {name: each for name, each in self if each}
 
 
 class Live(Definition):
@@ -64,6 +100,9 @@ class Live(Definition):
     sentinels: int = Field(default=30, ge=0, le=200)
     """Fixed rows that are judged afresh in each window, to see whether the judge drifts."""
     webhook: Webhook | None = None
+    silence_hours: float = Field(default=24, ge=0)
+    """After this long without an event, the feed counts as silent. 0 turns that off."""
+    export: Export = Field(default_factory=Export)
     operations: Texts = ()
     """Of OpenTelemetry spans, take only those with one of these `gen_ai.operation.name`s."""
 

@@ -1,15 +1,19 @@
 """Definitions of test plans, connectors and the workspace's settings."""
 
+import os
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from calibrant.core import placeholders
+from calibrant.core.case import LATENCY
 from calibrant.core.definition import AnyCase, Definition, OneOrMore, Share, Shorthand, Text, Texts
+from calibrant.core.errors import UsageError
 from calibrant.core.judge_spec import JudgeSpec
 from calibrant.core.limits import MAX_CRITERIA
 from calibrant.core.lock import ONE_ANNOTATOR, Band
-from calibrant.core.secrets import literal_key_in, literal_key_in_url, refuse_literal_key
+from calibrant.core.secrets import PREFIX, literal_key_in, literal_key_in_url, refuse_literal_key
 from calibrant.metrics.metric import AnyMetric
 from calibrant.project.live import Live
 
@@ -74,7 +78,7 @@ class Plan(Definition):
 
 class Output(Shorthand):
     path: Text
-    """A JMESPath expression into the JSON reply."""
+    """A JMESPath expression into the JSON reply, or into each event of a streamed one."""
     optional: bool = False
     """A row without this value skips the criteria that name it. Otherwise it is an error."""
 
@@ -93,7 +97,8 @@ class Output(Shorthand):
 class Connector(Definition):
     """How to call the application under test. `{{name}}` is a row's field, `${CALIBRANT_SECRET_X}` a secret."""
 
-    url: str = Field(pattern=r"^https?://[^/]")
+    url: str = Field(pattern=r"^(https?://[^/]|\$\{\w+\})")
+    """It may start with `${VARIABLE}`, which holds the address of a deployment."""
     method: Annotated[Literal["post", "get", "put", "patch"], AnyCase] = "post"
     headers: dict[Text, Text] = {}
     body: Any = None
@@ -111,13 +116,36 @@ class Connector(Definition):
             raise ValueError("`outputs` needs a path for `actual_output`, and it cannot be optional")
         if taken := {"id", "input"} & self.outputs.keys():
             raise ValueError(f"'{taken.pop()}' comes from the dataset. Give this output another name")
-        if placeholders.names_in(self.url.split("/")[2].split("?")[0]):
+        if placeholders.names_in(re.split("[/?]", self.url.split("://", 1)[-1] if self.url[0] == "h" else self.url)[0]):
             raise ValueError("a row cannot choose the host. Keep placeholders in the path and the query")
         return self
 
     @property
     def needs(self) -> tuple[str, ...]:
         return placeholders.names_in([self.url, self.headers, self.body])
+
+    @property
+    def gives(self) -> tuple[str, ...]:
+        return (*self.outputs, LATENCY)
+
+    @property
+    def address_variable(self) -> str:
+        return self.url[2:].partition("}")[0] if self.url.startswith("$") else ""
+
+    def located(self, name: str) -> Self:
+        """With the address that its variable holds now, so that a run keeps to one deployment. A secret stays out."""
+        if not (variable := self.address_variable):
+            return self
+        address = os.environ.get(variable, "").strip().rstrip("/")
+        if not re.fullmatch(r"https?://[^\s/{}][^\s{}]*", address):
+            raise UsageError(
+                f"The connector '{name}' needs {variable} to hold an address, such as https://app.example."
+            )
+        if variable.startswith(PREFIX):
+            return self
+        if literal_key_in_url(address):
+            raise UsageError(f"{variable} holds a password or a key, so its name must start with {PREFIX}.")
+        return self.model_copy(update={"url": address + self.url.partition("}")[2]})
 
 
 class Settings(Definition):

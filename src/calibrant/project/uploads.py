@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count, islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, BinaryIO
 
 from calibrant.core.errors import UsageError
-from calibrant.datasets.tables import SUFFIXES, Columns, read_records
+from calibrant.datasets.columns import Columns
+from calibrant.datasets.tables import FORMATS, SUFFIXES, read_records
 from calibrant.files.text import replacing
 from calibrant.project.editing import stem_for
 from calibrant.project.workspace import Workspace
@@ -48,7 +49,10 @@ def dataset_path(workspace: Workspace, name: str, *, allowed: str | None = None)
 def store_dataset(workspace: Workspace, file_name: str, content: BinaryIO) -> str:
     """Keep an upload in the data folder, never over another file. Gives its path from the workspace."""
     with received(file_name, content) as upload, _naming:
-        names = (upload.stem + (f"-{number}" if number > 1 else "") + upload.suffix for number in count(1))
+        names = (
+            upload.name.removesuffix(_suffix(upload)) + f"-{number}" * (number > 1) + _suffix(upload)
+            for number in count(1)
+        )
         paths = (workspace.root / DATA_FOLDER / name for name in names)
         path = next(each for each in paths if not each.exists() or filecmp.cmp(each, upload, shallow=False))
         with replacing(path) as draft:
@@ -61,9 +65,9 @@ def received(file_name: str, content: BinaryIO) -> Iterator[Path]:
     """An upload as a temporary file with a safe name."""
     name = PurePosixPath(file_name.replace("\\", "/"))
     if name.suffix.lower() not in SUFFIXES:
-        raise UsageError(f"'{name.name}' is not a table. Save it as CSV, TSV, XLSX, JSON or JSONL.")
+        raise UsageError(f"'{name.name}' is not a table. Save it as {FORMATS}.")
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / f"{stem_for(name.stem)}{name.suffix.lower()}"
+        path = Path(folder) / f"{stem_for(name.name.removesuffix(_suffix(name)))}{_suffix(name).lower()}"
         with path.open("wb") as file:
             shutil.copyfileobj(content, file)
         try:
@@ -83,6 +87,11 @@ def head_of(path: Path, encoding: str | None = None, sheet: str | None = None, i
     if not rows:
         raise UsageError(f"{path.name} has no rows.")
     return Head(list(dict.fromkeys(name for row in rows for name in row)), rows)
+
+
+def _suffix(path: PurePath) -> str:
+    inner = PurePosixPath(path.stem).suffix
+    return inner + path.suffix if path.suffix.lower() == ".gz" and inner.lower() in SUFFIXES else path.suffix
 
 
 def _is_hidden(path: Path) -> bool:

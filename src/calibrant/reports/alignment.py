@@ -13,7 +13,7 @@ from calibrant.core.figures import Figure
 from calibrant.core.formats import figure
 from calibrant.datasets.spreadsheets import write_csv
 from calibrant.files.text import check_destination
-from calibrant.reports.saving import adapter, save_report
+from calibrant.reports.saving import adapter, for_a_notebook, save_report
 from calibrant.stats.scale import Scale
 
 STEPS = ("cuts", "weights", "head", "examples", "rubric")
@@ -120,6 +120,9 @@ class AlignmentReport:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the report as .json, or as self-contained .html with plots."""
         save_report(Path(path), self, "alignment_report.html")
+
+    def _repr_html_(self) -> str:
+        return for_a_notebook(self, "alignment_report.html")
 
     def save_predictions(self, path: str | os.PathLike[str]) -> None:
         """Write `id,label`. A row that could not be judged has no label."""

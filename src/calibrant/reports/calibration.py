@@ -8,7 +8,7 @@ from typing import Any, Literal
 from calibrant.core.errors import Message, remedy
 from calibrant.core.figures import Figure
 from calibrant.core.formats import count, figure
-from calibrant.reports.saving import adapter, save_report
+from calibrant.reports.saving import adapter, for_a_notebook, save_report
 from calibrant.stats.annotators import AnnotatorAgreement
 from calibrant.stats.bands import LINES, MAX_ERROR_SHARE, MIN_ALPHA, MIN_ROWS, MIN_ROWS_TO_ALIGN
 from calibrant.stats.calibration import Calibration
@@ -196,6 +196,9 @@ class CalibrationReport:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the report as .json, or as self-contained .html with plots."""
         save_report(Path(path), self, "calibration_report.html")
+
+    def _repr_html_(self) -> str:
+        return for_a_notebook(self, "calibration_report.html")
 
     def stored(self) -> Any:
         return adapter(CalibrationReport).dump_python(self, mode="json")

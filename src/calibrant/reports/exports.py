@@ -13,6 +13,7 @@ from typing import Any, Self
 from calibrant.core import formats
 from calibrant.core.case import Case, as_text, printable
 from calibrant.core.result import Result
+from calibrant.core.summary import by_row
 from calibrant.datasets.spreadsheets import write_csv
 from calibrant.files.text import check_destination, writing
 from calibrant.project.workspace import Workspace
@@ -38,8 +39,7 @@ class Exportable:
         return cls(report, partial(runs.results, run), partial(runs.results, run), partial(runs.cases, run))
 
     def rows(self) -> Iterator[tuple[Case, list[Result]]]:
-        results = self.results()
-        return ((case, list(islice(results, len(self.report.metrics)))) for case in self.cases())
+        return by_row(self.cases(), self.results())
 
 
 def export(run: Exportable, path: Path) -> None:

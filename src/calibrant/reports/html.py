@@ -31,6 +31,10 @@ def _reports() -> Environment:
     return environment()
 
 
+def html_text(template: str, **values: Any) -> str:
+    return _reports().get_template(template).render(**values)
+
+
 def write_html(path: Path, template: str, **values: Any) -> None:
     with writing(path) as file:
         file.writelines(_reports().get_template(template).generate(**values))

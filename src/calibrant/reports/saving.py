@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from calibrant.core import markup
 from calibrant.files.text import write_text
 
 
@@ -22,3 +23,9 @@ def save_report(path: Path, report: Any, template: str) -> None:
     from calibrant.reports.html import write_html
 
     write_html(path, template, report=report)
+
+
+def for_a_notebook(report: Any, template: str) -> str:
+    from calibrant.reports.html import html_text
+
+    return markup.framed(html_text(template, report=report), "Report")

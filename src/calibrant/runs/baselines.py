@@ -4,15 +4,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from calibrant.core.case import as_text
 from calibrant.core.errors import UsageError, did_you_mean
 from calibrant.core.result import Result
 from calibrant.core.summary import Run
-from calibrant.datasets.dataset import Dataset
+from calibrant.datasets.columns import Columns
+from calibrant.datasets.dataset import Dataset, Reading, open_records
 from calibrant.datasets.spreadsheets import undefused
-from calibrant.datasets.tables import SUFFIXES, Columns, read_records
-from calibrant.files.text import shown
+from calibrant.datasets.tables import SUFFIXES
 from calibrant.project.workspace import Workspace
 from calibrant.runs.comparison import Baseline, Change, as_baseline, compare_both_ways
 
@@ -23,29 +24,32 @@ def is_results_file(reference: str) -> bool:
     return Path(reference).suffix.lower() in SUFFIXES
 
 
-def results_at(workspace: Workspace, reference: str) -> Iterable[Result]:
-    """The results of a run, by its id or from a results file."""
-    if is_results_file(reference):
-        return read_results(Path(reference))
-    return workspace.store.runs.results(workspace.store.runs.get(reference))
+def results_at(workspace: Workspace, reference: Any) -> Iterable[Result]:
+    """The results of a run: by its id, from a results file or its rows, or from something that has `results`."""
+    if isinstance(reference, str) and not is_results_file(reference):
+        return workspace.store.runs.results(workspace.store.runs.get(reference))
+    held: Iterable[Result] | None = getattr(reference, "results", None)
+    return held if isinstance(held, list) else read_results(reference)
 
 
-def load_baseline(workspace: Workspace, reference: str, upcoming: Dataset | None = None) -> Baseline:
+def load_baseline(workspace: Workspace, reference: Any, upcoming: Dataset | None = None) -> Baseline:
     """Refuses a baseline that shares no row with the `upcoming` rows, since comparing with it could never fail."""
     baseline = as_baseline(results_at(workspace, reference))
     if upcoming and not any(row_id in each.rows for row_id, _ in upcoming.encoded() for each in baseline):
-        raise UsageError(f"The baseline {reference} shares no row id with this run, so nothing could be compared.")
+        named = f" {reference}" if isinstance(reference, str | Path) else ""
+        raise UsageError(f"The baseline{named} shares no row id with this run, so nothing could be compared.")
     return baseline
 
 
-def read_results(path: Path) -> Iterator[Result]:
-    """Enough of each result in a JSONL or CSV results file to compare with."""
+def read_results(data: Any) -> Iterator[Result]:
+    """Enough of each result in a results file, or in its rows, to compare with."""
     columns = Columns(("id", "metric", "status"), ("score", "contract", "reason", "group", "preset", "error"))
+    source, records = open_records(data, columns, Reading())
     seen: set[tuple[str, str]] = set()
-    for place, line in read_records(path, columns):
-        where = f"{shown(path)}, {place}"
+    for place, line in records:
+        where = f"{source}, {place}"
         cells = {key: as_text(line.get(key)) for key in (*columns.required, *columns.known)}
-        if path.suffix.lower() == ".csv":
+        if source.lower().endswith(".csv"):
             cells = {key: undefused(cell) for key, cell in cells.items()}
         if (status := cells.pop("status").strip().lower()) not in _STATUSES:
             raise UsageError(f"{where}: '{status}' is no status. {did_you_mean(status, _STATUSES)}")

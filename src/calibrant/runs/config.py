@@ -26,14 +26,14 @@ class RunConfig:
     """The columns that are opted in, in place of the plan's."""
     app: Callable[[dict[str, Any]], Any] | None = None
     """A plain or async function of a row. It returns the output, or a dict with `actual_output` and more."""
-    judge: JudgeSpec | Mapping[str, Any] | None = None
+    judge: JudgeSpec | Mapping[str, Any] | Callable[..., Any] | None = None
     recorded: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
     """For each `recorded/NAME` judge, its 0..1 scores by row id."""
     overrides: Mapping[str, Any] = field(default_factory=dict)
     """Values for the metrics' keys, for this run only."""
     min_pass_rate: float | None = None
-    baseline: str | None = None
-    """A run's id or a results file to compare with."""
+    baseline: Any = None
+    """What to compare with: a run's id, a results file, a DataFrame of one, or an `Evaluation`."""
     by: Sequence[str] = ()
     explain: Explain = "failing"
     fresh: bool = False

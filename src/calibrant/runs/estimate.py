@@ -1,6 +1,5 @@
 """What a spec would cost, worked out with no judge call."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, astuple, dataclass
 from itertools import islice
@@ -9,7 +8,7 @@ from typing import Any
 from calibrant.core.case import Case
 from calibrant.core.judging import WritingRequest
 from calibrant.metrics.grade import PlannedRequest
-from calibrant.models.base import Usage
+from calibrant.models.base import Usage, billed_bytes
 from calibrant.models.judge import ModelJudge
 from calibrant.models.prices import cost_of
 from calibrant.runs.runner import Runner
@@ -109,7 +108,7 @@ def _add(amounts: Amounts, request: PlannedRequest, end: int) -> None:
         if isinstance(query, WritingRequest)
         else len(query.questions) * per_question
     )
-    read = round(len(json.dumps(body, ensure_ascii=False).encode()) / _BYTES_PER_TOKEN[end])
+    read = round(billed_bytes(body) / _BYTES_PER_TOKEN[end])
     usage = Usage(read, max(written, round(end * _THINKING_SHARE * most)))
     cost = cost_of(client.spec, usage)
     amounts.requests += 1

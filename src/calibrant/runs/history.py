@@ -4,17 +4,17 @@ import time
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
-from itertools import islice
 
 from pydantic import TypeAdapter
 
-from calibrant.core.case import Case
+from calibrant.core.case import Case, as_text
 from calibrant.core.days import DAY
 from calibrant.core.errors import UsageError, did_you_mean
 from calibrant.core.names import fold
 from calibrant.core.result import Result
-from calibrant.core.summary import MetricSummary, ResultFilter, Run, Spending, StoredResult
+from calibrant.core.summary import MetricSummary, ResultFilter, Run, Spending, StoredResult, by_row
 from calibrant.core.verdict import Caveat
+from calibrant.datasets.columns import finder
 from calibrant.project.evidence import standing_of
 from calibrant.project.lock import read_lock
 from calibrant.project.plan import Gate
@@ -163,18 +163,20 @@ def _blank(run: Run) -> list[MetricSummary]:
 
 def _slices(workspace: Workspace, run: Run, column: str) -> dict[str, list[MetricSummary]]:
     runs = workspace.store.runs
-    results = runs.results(run)
     slices: dict[str, list[MetricSummary]] = {}
-    spellings = {"id": "id"}
-    for case in runs.cases(run):
-        spellings |= {fold(name): name for name in case.fields}
-        value = case.text(spellings.get(fold(column), column)).strip() or "(blank)"
+    known, is_found = {"id": None}, False
+    for case, results in by_row(runs.cases(run), runs.results(run)):
+        row = {"id": case.id, **case.fields}
+        known |= dict.fromkeys(row)
+        found = find(row) if (find := finder(column, tuple(row))) else None
+        is_found = is_found or found is not None
+        value = as_text(found).strip() or "(blank)"
         if value not in slices and len(slices) >= _MOST_SLICES:
             value = "(other)"
         if value not in slices:
             slices[value] = _blank(run)
-        for summary, result in zip(slices[value], islice(results, len(run.summaries)), strict=True):
-            summary.add(result)
-    if fold(column) not in spellings:
-        raise UsageError(f"The run has no column '{column}'. {did_you_mean(column, spellings.values())}")
+        for result in results:
+            next(each for each in slices[value] if each.name == result.metric).add(result)
+    if not is_found and fold(column) not in map(fold, known):
+        raise UsageError(f"The run has no column '{column}'. {did_you_mean(column, known)}")
     return dict(sorted(slices.items()))

@@ -71,7 +71,7 @@ def resume_stored(workspace: Workspace, reference: str, *, background: bool, **c
     unscored = workspace.store.runs.pending(run.id, range(run.size))
     has_outputs = spec.connector or next(("actual_output" in case.fields for _, case in unscored), True)
     if run.definition.get("calls_a_function") or not has_outputs:
-        raise UsageError("This run got its outputs from a Python function. Resume it from that program.")
+        raise UsageError("This run got its outputs from a Python program. Resume it from there.")
     baseline = load_baseline(workspace, spec.config.baseline) if spec.config.baseline else None
     return resume(workspace, run, spec, baseline, background=background), spec
 
@@ -83,7 +83,7 @@ def resume(
     if run.state == "done":
         raise UsageError(f"The run {run.id} is finished. Start a new one.")
     if (
-        (reference := spec.config.baseline)
+        isinstance(reference := spec.config.baseline, str)
         and not is_results_file(reference)
         and get_run(workspace, reference).id == run.id
     ):

@@ -11,8 +11,8 @@ from typing import Any
 from calibrant.core.case import STANDARD_FIELDS, Case
 from calibrant.core.errors import UsageError
 from calibrant.core.summary import MetricSummary, Run
+from calibrant.datasets.columns import Columns
 from calibrant.datasets.dataset import Reading, read_dataset
-from calibrant.datasets.tables import Columns
 from calibrant.metrics.lint import Finding
 from calibrant.project.catalogue import Catalogue
 from calibrant.project.plan import Plan
@@ -140,7 +140,7 @@ def placeholder_names(workspace: Workspace) -> list[str]:
         if plan := listed.plan:
             names += plan.extra_fields
             try:
-                names += workspace.connector(plan.connector).outputs if plan.connector else ()
+                names += workspace.connector(plan.connector).gives if plan.connector else ()
                 names += () if listed.is_monitor else extra_fields(workspace, listed.key, plan)
             except UsageError:
                 continue  # The plan's own page says what is wrong.

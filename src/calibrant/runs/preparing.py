@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from calibrant.core.case import REQUIRED_FIELDS, STANDARD_FIELDS
+from calibrant.core.case import STANDARD_FIELDS
 from calibrant.core.errors import Message, UsageError, did_you_mean, remedy
-from calibrant.core.judge_spec import JudgeSpec
+from calibrant.core.judge_spec import JudgeSpec, as_spec
 from calibrant.core.names import fold
+from calibrant.core.notices import notices
+from calibrant.datasets.columns import finder
 from calibrant.datasets.dataset import Dataset, Reading, read_dataset
 from calibrant.files.definitions import DefinitionError, read_document, validate
 from calibrant.metrics import lint
@@ -99,7 +101,7 @@ def plan_data(workspace: Workspace, name: str, plan: Plan, given: Reading | None
 def plan_spec(workspace: Workspace, name: str, plan: Plan, config: RunConfig) -> RunSpec:
     spec = _spec(workspace, name, plan_metrics(workspace, plan), config, plan)
     if plan.connector and not config.app:
-        return replace(spec, connector=(plan.connector, workspace.connector(plan.connector)))
+        return replace(spec, connector=(plan.connector, workspace.connector(plan.connector).located(plan.connector)))
     return spec
 
 
@@ -112,12 +114,12 @@ def plan_metrics(workspace: Workspace, plan: Plan) -> list[NamedMetric]:
             metrics.append((workspace.load_metric(path), path.stem))
         else:
             metrics.append((entry, None))
-    return _distinctly_named(metrics)
+    return distinctly_named(metrics)
 
 
 def field_errors(spec: RunSpec, columns: Collection[str], opted_in: Collection[str] | None) -> list[lint.Finding]:
     """Every name in the spec that no column and no connector output answers to."""
-    outputs = tuple(spec.connector[1].outputs) if spec.connector else ()
+    outputs = spec.connector[1].gives if spec.connector else ()
     shown = None
     if opted_in is not None:
         shown = (*(name for name in ("id", *columns) if fold(name) in map(fold, opted_in)), *outputs)
@@ -149,9 +151,9 @@ def live_columns(spec: RunSpec, plan: Plan) -> list[str]:
 def _spec(
     workspace: Workspace, name: str, metrics: Sequence[NamedMetric], config: RunConfig, plan: Plan | None
 ) -> RunSpec:
-    metrics = _overridden(workspace, _distinctly_named(metrics), config.overrides)
+    metrics = _overridden(workspace, distinctly_named(metrics), config.overrides)
     planned, chosen = plan.judge if plan else None, config.judge
-    judge = validate(JudgeSpec, dict(chosen), workspace.root) if isinstance(chosen, Mapping) else chosen
+    judge = validate(JudgeSpec, dict(chosen), workspace.root) if isinstance(chosen, Mapping) else as_spec(chosen)
     bound_metrics = tuple(workspace.bind(*each, chosen=judge, planned=planned) for each in metrics)
     gate = _gate(plan.gate if plan else Gate(), bound_metrics, config.min_pass_rate)
     return RunSpec(name=name, metrics=bound_metrics, config=config, gate=gate)
@@ -161,9 +163,9 @@ def _with_data(
     workspace: Workspace, spec: RunSpec, data: Any, reading: Reading, opted_in: Sequence[str] | None
 ) -> PreparedRun:
     config = spec.config
-    required = ("input",) if spec.connector or spec.config.app else REQUIRED_FIELDS
+    required = ("input",) if spec.connector or spec.config.app else ("actual_output",)
     dataset = read_dataset(data, reading, wanted=wanted_fields(spec), required=required)
-    supplied = tuple(spec.connector[1].outputs) if spec.connector else ()
+    supplied = spec.connector[1].gives if spec.connector else ()
     errors = []
     if spec.config.app:
         # What a function returns is known only once it is called, so a name that it leaves out is a row's error.
@@ -178,12 +180,19 @@ def _with_data(
     else:
         errors += field_errors(spec, dataset.columns, opted_in)
     held = [{*fields, *supplied} for fields in dataset.held]
+    if "input" not in dataset.columns:
+        for metric in (each.metric for each in spec.metrics if each.metric.needs_input):
+            raise UsageError(
+                f"{dataset.source} has no column 'input', which '{metric.name}' needs.",
+                remedy("map_column", field="input"),
+            )
+        notices.info(f"{dataset.source} has no column 'input', so each output is judged alone.")
     errors = errors or [finding for each in spec.metrics for finding in lint.unanswerable(each.metric, held)]
     if errors:
         raise UsageError(Message.lines(errors))
-    sliceable = ["id", *dataset.columns, *(spec.connector[1].outputs if spec.connector else ())]
+    sliceable = ["id", *dataset.columns, *(spec.connector[1].gives if spec.connector else ())]
     for column in config.by:
-        if fold(column) not in map(fold, sliceable):
+        if not finder(column, tuple(sliceable)):
             raise UsageError(
                 f"{dataset.source} has no column '{column}' to slice by. {did_you_mean(column, sliceable)}"
             )
@@ -193,11 +202,11 @@ def _with_data(
         spec, source=dataset.source, metrics=tuple(as_calibrated(workspace, each, absent) for each in spec.metrics)
     )
     spec = spec.configured(limit=reading.limit if reading.limit == dataset.size else None)
-    baseline = load_baseline(workspace, config.baseline, dataset) if config.baseline else None
+    baseline = load_baseline(workspace, config.baseline, dataset) if config.baseline is not None else None
     return PreparedRun(locked(workspace, spec) if config.locked else spec, dataset, warnings, baseline)
 
 
-def _distinctly_named(metrics: Sequence[NamedMetric]) -> list[NamedMetric]:
+def distinctly_named(metrics: Sequence[NamedMetric]) -> list[NamedMetric]:
     seen: Counter[str] = Counter()
     distinct = []
     for metric, stem in metrics:

@@ -1,7 +1,7 @@
 """The application under test: an HTTP connector, or a Python function."""
 
-import asyncio
 import json
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
@@ -9,24 +9,26 @@ from typing import Any
 from urllib.parse import quote
 
 from calibrant.core import placeholders
-from calibrant.core.case import Case
+from calibrant.core.case import LATENCY, Case
 from calibrant.core.errors import RowError, RunStoppedError, TransientError, UsageError
 from calibrant.core.hashing import digest
 from calibrant.core.judging import Call
 from calibrant.core.limits import MAX_CONNECTOR_REPLY_BYTES
 from calibrant.core.secrets import Redactor, Secrets
-from calibrant.core.user_code import UserCodeError, awaited, called
+from calibrant.core.user_code import UserCodeError, awaited, called, in_thread
 from calibrant.datasets.dataset import json_value
 from calibrant.models.base import Reply
 from calibrant.models.context import RunContext
 from calibrant.models.failures import http_failure
 from calibrant.models.limiter import Limiter
 from calibrant.project.plan import Connector
-from calibrant.runs.addresses import ForbiddenAddressError, guarded_socket
+from calibrant.runs.addresses import ForbiddenAddressError, guarded_session
+from calibrant.runs.streams import events_in, joined
 
 ACCOUNT = ""
 """The journal's account for the application's replies. No metric has an empty name."""
 _MOST_IN_FLIGHT = 32
+_REPLY, _STREAMED = "(reply)", "(streamed)"
 
 
 class Target(ABC):
@@ -39,23 +41,29 @@ class Target(ABC):
         request = self._describe(case)
         key = digest([case.id, request], 32)
         if call := await context.journal.look_up(key, request, own_only=True):
-            return self.fields(json.loads(call.reply)), call
+            return self._fields_in(json.loads(call.reply)), call
 
         async def attempt() -> tuple[dict[str, Any], Call]:
-            reply = await self.call(case)
-            fields = self.fields(reply)
-            stored = Reply(json.dumps(reply), "", None)
+            reply, seconds = await self.call(case)
+            timed = {_REPLY: reply, LATENCY: round(seconds, 4)}
+            fields, stored = self._fields_in(timed), Reply(json.dumps(timed), "", None)
             return fields, await context.journal.record(key, ACCOUNT, request, stored, 0.0, readable=True)
 
         return await context.call(self.limiter, attempt)
+
+    def _fields_in(self, stored: Any) -> dict[str, Any]:
+        """A store of revision 0001 holds bare replies."""
+        if isinstance(stored, dict) and _REPLY in stored:
+            return {LATENCY: stored[LATENCY], **self.fields(stored[_REPLY])}
+        return self.fields(stored)
 
     @abstractmethod
     def _describe(self, case: Case) -> dict[str, Any]:
         """The request, with no secret in it."""
 
     @abstractmethod
-    async def call(self, case: Case) -> Any:
-        """One attempt. Gives the reply as JSON data, with no secret in it."""
+    async def call(self, case: Case) -> tuple[Any, float]:
+        """One attempt. Gives the reply as JSON data, with no secret in it, and the seconds that it took."""
 
     @abstractmethod
     def fields(self, reply: Any) -> dict[str, Any]: ...
@@ -78,11 +86,12 @@ class FunctionTarget(Target):
     def _describe(self, case: Case) -> dict[str, Any]:
         return {"function": getattr(self._function, "__qualname__", "application")}
 
-    async def call(self, case: Case) -> Any:
-        row = {"id": case.id, **case.fields}
+    async def call(self, case: Case) -> tuple[Any, float]:
+        row, started = {"id": case.id, **case.fields}, time.perf_counter()
         try:
-            returned = await awaited(await asyncio.to_thread(called, self._function, row))
-            return self._redact(json_value(returned, "The application's result"))
+            returned = await awaited(await in_thread(partial(called, self._function, row)))
+            seconds = time.perf_counter() - started
+            return self._redact(json_value(returned, "The application's result")), seconds
         except UserCodeError as error:
             raise RowError("application_failed", f"The application raised {error}.") from None
         except UsageError as error:
@@ -125,7 +134,8 @@ class HttpTarget(Target):
             return value
 
         connector = self._connector
-        url = fill(connector.url, partial(quote, safe=""))
+        address, end, rest = connector.url.partition("}") if connector.address_variable else ("", "", connector.url)
+        url = fill(address + end).rstrip("/") + fill(rest, partial(quote, safe=""))
         if {".", ".."} & set(url.partition("?")[0].split("/")):
             raise RowError("application_failed", f"{self._name} was not called: a value would change the URL's path.")
         headers = {name: fill(value, lambda text: " ".join(text.split())) for name, value in connector.headers.items()}
@@ -133,15 +143,9 @@ class HttpTarget(Target):
 
     @cached_property
     def _client(self) -> Any:
-        import aiohttp
+        return guarded_session(self._secrets.fill(self._connector.url, str), self._connector.timeout)
 
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, socket_factory=guarded_socket),
-            timeout=aiohttp.ClientTimeout(total=self._connector.timeout),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
-
-    async def call(self, case: Case) -> Any:
+    async def call(self, case: Case) -> tuple[Any, float]:
         import aiohttp
 
         origins = set()
@@ -154,6 +158,7 @@ class HttpTarget(Target):
 
         try:
             request = self._render(case, self._secrets.fill)
+            started = time.perf_counter()
             async with self._client.request(**request, middlewares=[stay_on_one_origin]) as response:
                 body = bytearray()
                 async for chunk in response.content.iter_any():
@@ -168,7 +173,19 @@ class HttpTarget(Target):
             ) from None
         except (ForbiddenAddressError, aiohttp.ClientError, ValueError) as error:
             raise self._failed(f"failed: {error}.") from None
-        return self._read(response.status, response.headers, body.decode(errors="replace"))
+        seconds = time.perf_counter() - started
+        if response.status < 300 and response.content_type == "text/event-stream":
+            return self._read_stream(bytes(body)), seconds
+        return self._read(response.status, response.headers, body.decode(errors="replace")), seconds
+
+    def _read_stream(self, body: bytes) -> Any:
+        """Only the joined fields are kept, since a secret may be split across events."""
+        try:
+            events = json_value(events_in(body), "The reply")
+            fields = {field: joined(field, path, events) for field, path in self._paths.items()}
+        except ValueError as error:
+            raise self._failed(f"gave a stream that cannot be used: {error}") from None
+        return {_STREAMED: self._secrets.redact(fields)}
 
     def _read(self, status: int, headers: Mapping[str, str], text: str) -> Any:
         text = self._secrets.redact.body(text)
@@ -186,8 +203,9 @@ class HttpTarget(Target):
     def fields(self, reply: Any) -> dict[str, Any]:
         from jmespath.exceptions import JMESPathError
 
+        streamed = reply.get(_STREAMED) if isinstance(reply, dict) else None
         try:
-            fields = {field: path.search(reply) for field, path in self._paths.items()}
+            fields = streamed or {field: path.search(reply) for field, path in self._paths.items()}
         except JMESPathError as error:
             raise self._failed(f"gave a reply that an output path cannot be applied to: {error}.") from None
         # A projection that finds nothing gives an empty list, where a plain path gives None.

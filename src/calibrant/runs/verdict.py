@@ -14,7 +14,7 @@ from calibrant.runs.metric_report import MetricReport
 def decide(metrics: Sequence[MetricReport], run: Run | None = None, notes: Sequence[Caveat] = ()) -> Verdict:
     """Of a run, or without one, of a monitor's window."""
     asked: list[Requirement] = []
-    if run and not (run.state == "done" and all(each.summary.rows == run.size for each in metrics)):
+    if run and not (run.state == "done" and all(run.is_sparse or each.summary.rows == run.size for each in metrics)):
         how = "stopped after" if run.state in ("stopped", "done") else "has only reached"
         asked.append(
             Caveat("stopped", f"The run {how} {run.done:,} of {run.size:,} rows. {run.message}".strip(), "undecided")

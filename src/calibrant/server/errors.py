@@ -15,6 +15,7 @@ from calibrant.core.notices import notices
 from calibrant.project.editing import StaleEditError
 from calibrant.server.bodies import AnyJson
 from calibrant.server.pages import is_fragment, render
+from calibrant.server.security import TRACES_PATH, otlp_refusal
 
 _JSON_PATHS = ("/api/", "/v1/")
 
@@ -28,7 +29,9 @@ def error_response(
     request: Request, status: int, message: str, headers: Mapping[str, str] | None = None, **about: Any
 ) -> Response:
     response: Response
-    if request.url.path.startswith(_JSON_PATHS):
+    if request.url.path.endswith(TRACES_PATH):
+        response = otlp_refusal(request.headers, status, message)
+    elif request.url.path.startswith(_JSON_PATHS):
         response = AnyJson({"detail": well_formed(message), **about}, status)
     elif is_fragment(request):
         # The page stays as it is, so nothing that was typed is lost.

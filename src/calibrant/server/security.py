@@ -5,12 +5,15 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.responses import PlainTextResponse
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from calibrant.core.limits import MAX_TRACE_BYTES
 
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 MAX_UPLOAD_BYTES = 100_000_000
 MAX_BODY_BYTES = 10_000_000
+TRACES_PATH = "/v1/traces"
 
 _READING_METHODS = ("GET", "HEAD", "OPTIONS")
 _HEADERS = {
@@ -47,7 +50,11 @@ class SecurityMiddleware:
         headers = Headers(scope=scope)
         is_upload = headers.get("content-type", "").startswith("multipart/form-data")
         limit = MAX_UPLOAD_BYTES if is_upload else MAX_BODY_BYTES
-        app = self._refusal(scope["method"], headers, limit) or self._app
+        is_traces = scope["path"].endswith(TRACES_PATH)
+        limit = MAX_TRACE_BYTES if is_traces else limit
+        app: ASGIApp = self._app
+        if refusal := self._refusal(scope["method"], headers, limit):
+            app = otlp_refusal(headers, refusal.status_code, bytes(refusal.body).decode()) if is_traces else refusal
         await app(scope, _limited(receive, limit), send_with_headers)
 
     def _refusal(self, method: str, headers: Headers, limit: int) -> PlainTextResponse | None:
@@ -60,6 +67,15 @@ class SecurityMiddleware:
         if length.isdecimal() and int(length) > limit:
             return PlainTextResponse(_too_large(limit), 413)
         return None
+
+
+def otlp_refusal(headers: Headers, status: int, message: str) -> Response:
+    """OTLP's errors are a protobuf `Status`, in the encoding of the request."""
+    from calibrant.monitoring.otlp import refusal  # Protobuf is slow to import.
+
+    as_json = headers.get("content-type", "").lower().startswith("application/json")
+    kind = "application/json" if as_json else "application/x-protobuf"
+    return Response(refusal(status, message, as_json=as_json), status, media_type=kind)
 
 
 def _host_name(host: str) -> str | None:

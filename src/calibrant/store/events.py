@@ -6,17 +6,31 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import (
+    Connection,
+    Text,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    or_,
+    select,
+    type_coerce,
+    update,
+)
 
 from calibrant.core.case import Case
 from calibrant.core.days import DAY, day_of
 from calibrant.core.hashing import digest
 from calibrant.core.result import Result, Status
-from calibrant.store.database import Repository
+from calibrant.store.database import Database, Repository
 from calibrant.store.results import detail_of, result_from
+from calibrant.store.schema.base import to_json
 from calibrant.store.schema.monitors import (
     monitor_counts,
     monitor_events,
+    monitor_exports,
     monitor_queue,
     monitor_results,
     monitor_tallies,
@@ -26,6 +40,14 @@ _events, _queue, _results, _counts = monitor_events.c, monitor_queue.c, monitor_
 _EVENT = (_events.number, _events.key, _events.received_at, _events.row_id, _events.fields)
 _RESULT = (_results.metric, _results.contract, _results.status, _results.score, _results.detail)
 _DELETE_AT_ONCE = 2000
+
+
+@dataclass(frozen=True)
+class EventFilter:
+    status: str = ""
+    """That of some result, or `pass` for all. Or `waiting`, or `unscored` for an event that was not sampled."""
+    metric: str = ""
+    containing: str = ""
 
 
 class Arrival(NamedTuple):
@@ -135,13 +157,13 @@ class Events(Repository):
             _lock(connection, monitor)
             days = [*map(day_of, connection.scalars(waiting))]
             connection.execute(delete(monitor_queue).where(_queue.monitor == monitor))
-            self._tally(connection, monitor, Counter((day, tally) for day in days for tally in tallies))
+            add_tallies(self._db, connection, monitor, Counter((day, tally) for day in days for tally in tallies))
             _count(connection, monitor, waiting=-len(days))
 
     def are_held_by(self, monitor: str, holder: str) -> bool:
         return self._exists(select(_queue.event).where(_queue.monitor == monitor, _queue.holder == holder))
 
-    def finish(self, monitor: str, outcomes: Sequence[Outcome]) -> int:
+    def finish(self, monitor: str, outcomes: Sequence[Outcome], destinations: Sequence[str] = ()) -> int:
         """Take the events off the queue and store what became of them. An event's first outcome stands."""
         leaving = delete(monitor_queue).where(_queue.event.in_([each.event.number for each in outcomes]))
         with self._db.writing() as connection:
@@ -156,8 +178,14 @@ class Events(Repository):
             ]
             if results:
                 connection.execute(insert(monitor_results), results)
+            if results and destinations:
+                place = {"monitor": monitor, "send_at": 0.0, "tries": 0}
+                exports = [{"event": each["event"], "metric": each["metric"], **place} for each in results]
+                connection.execute(
+                    insert(monitor_exports), [each | {"destination": to} for each in exports for to in destinations]
+                )
             tallies = Counter((day_of(each.event.received_at), tally) for each in outcomes for tally in each.tallies)
-            self._tally(connection, monitor, tallies)
+            add_tallies(self._db, connection, monitor, tallies)
             scored, over_budget = sum(each.scored for each in outcomes), sum(each.over_budget for each in outcomes)
             _count(connection, monitor, waiting=-len(left), scored=scored, over_budget=over_budget)
         return len(left)
@@ -194,7 +222,7 @@ class Events(Repository):
         with self._db.reading() as connection:
             total = connection.scalar(select(func.count()).select_from(found.subquery())) or 0
             picked = connection.scalars(found.order_by(_events.key.concat("")).limit(limit)).all()
-        return self._with_results(_events.number.in_(picked), _results.metric == metric), total
+        return self.with_results(_events.number.in_(picked), _results.metric == metric), total
 
     def latest(
         self, monitor: str, limit: int | None, *, statuses: Sequence[Status] = (), key: str | None = None
@@ -203,7 +231,55 @@ class Events(Repository):
         conditions = [_events.monitor == monitor]
         conditions += [_results.status.in_(statuses)] if statuses else []
         conditions += [_events.key == key] if key else []
-        return self._with_results(*conditions, limit=limit)
+        return self.with_results(*conditions, limit=limit)
+
+    def page(
+        self, monitor: str, wanted: EventFilter, limit: int, before: int | None = None
+    ) -> list[tuple[Event, list[Result]]]:
+        """From the newest back, each with all its results."""
+        conditions = [_events.monitor == monitor, *([] if before is None else [_events.number < before])]
+        has_result, is_waiting = (
+            exists().where(_results.event == _events.number),
+            exists().where(_queue.event == _events.number),
+        )
+        if wanted.metric:
+            has_result = has_result.where(_results.metric == wanted.metric)
+        if wanted.status in ("waiting", "unscored"):
+            conditions += [is_waiting] if wanted.status == "waiting" else [~is_waiting, ~has_result]
+        elif wanted.status == "pass":
+            conditions += [has_result, ~has_result.where(_results.status != "pass")]
+        elif wanted.status or wanted.metric:
+            conditions.append(has_result.where(_results.status == wanted.status) if wanted.status else has_result)
+        if wanted.containing:
+            spelled = to_json(wanted.containing)[1:-1]
+            columns = (_events.fields, type_coerce(_events.row_id, Text))
+            conditions.append(or_(*(each.icontains(spelled, autoescape=True) for each in columns)))
+        query = select(*_EVENT).where(*conditions).order_by(_events.number.desc()).limit(limit)
+        events = {row.number: (_event(*row), list[Result]()) for row in self._db.read(query)}
+        for event, result in self.with_results(_events.number.in_(events)):
+            events[event.number][1].append(result)
+        return list(events.values())
+
+    def verdicts(self, monitor: str, metric: str, contract: str, after: int, limit: int) -> list[tuple[int, bool]]:
+        """The latest passes and failures that count, oldest first, each with its event's number."""
+        wanted = (
+            _results.metric == metric,
+            _results.contract == contract,
+            _results.sampled,
+            _results.score.is_not(None),
+        )
+        query = (
+            select(_results.event, _results.status)
+            .join(monitor_events)
+            .where(_events.monitor == monitor, _results.event > after, *wanted)
+        )
+        return [
+            (number, status == "pass")
+            for number, status in self._db.read(query.order_by(_results.event.desc()).limit(limit))
+        ][::-1]
+
+    def last_arrival(self, monitor: str) -> float | None:
+        return self._db.read(select(func.max(_events.received_at)).where(_events.monitor == monitor)).scalar()
 
     def newest(self, monitor: str, limit: int, *, before: int | None = None, after: int | None = None) -> list[Event]:
         """Events by their numbers, the nearest to that one first."""
@@ -229,7 +305,7 @@ class Events(Repository):
             if len(numbers) < _DELETE_AT_ONCE:
                 return deleted
 
-    def _with_results(self, *conditions: Any, limit: int | None = None) -> list[tuple[Event, Result]]:
+    def with_results(self, *conditions: Any, limit: int | None = None) -> list[tuple[Event, Result]]:
         query = select(*_EVENT, *_RESULT).join(monitor_results).where(*conditions)
         newest_first = query.order_by(_events.received_at.desc(), _events.number.desc(), _results.metric)
         rows = self._db.read(newest_first.limit(limit)).all()
@@ -237,18 +313,6 @@ class Events(Repository):
 
     def _exists(self, query: Any) -> bool:
         return self._db.read(query.limit(1)).scalar() is not None
-
-    def _tally(self, connection: Connection, monitor: str, amounts: Mapping[tuple[int, Tally], int]) -> None:
-        rows = [
-            {"monitor": monitor, "day": day, "key": digest(tally), "amount": amount, **tally._asdict()}
-            for (day, tally), amount in amounts.items()
-        ]
-        if rows:
-            adding = self._db.insert(monitor_tallies)
-            summed = {"amount": monitor_tallies.c.amount + adding.excluded.amount}
-            connection.execute(
-                adding.on_conflict_do_update(index_elements=monitor_tallies.primary_key, set_=summed), rows
-            )
 
 
 _LOCK = select(_counts.waiting).where(_counts.monitor == bindparam("name")).with_for_update()
@@ -271,3 +335,16 @@ def _count(connection: Connection, monitor: str, **changes: int) -> None:
 
 def _event(number: int, key: str, received_at: float, row_id: str, fields: str, failures: int = 0) -> Event:
     return Event(number, key, received_at, Case(row_id, json.loads(fields)), failures)
+
+
+def add_tallies(
+    database: Database, connection: Connection, monitor: str, amounts: Mapping[tuple[int, Tally], int]
+) -> None:
+    rows = [
+        {"monitor": monitor, "day": day, "key": digest(tally), "amount": amount, **tally._asdict()}
+        for (day, tally), amount in amounts.items()
+    ]
+    if rows:
+        adding = database.insert(monitor_tallies)
+        summed = {"amount": monitor_tallies.c.amount + adding.excluded.amount}
+        connection.execute(adding.on_conflict_do_update(index_elements=monitor_tallies.primary_key, set_=summed), rows)

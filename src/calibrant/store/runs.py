@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import count
 from typing import Any, Literal
 
 from sqlalchemy import and_, bindparam, delete, exists, false, func, insert, select, update
@@ -30,6 +31,8 @@ class ScoredRow:
     """One for each of the run's metrics, in order."""
     fetched: Mapping[str, Any] | None = None
     """The fields that the application returned."""
+    metrics: Sequence[int] = ()
+    """In a sparse run, which metrics the results are of."""
 
 
 class Runs(Repository):
@@ -41,9 +44,10 @@ class Runs(Repository):
         summaries: Sequence[MetricSummary],
         rows: Iterable[tuple[str, str]],
         task: str | None = None,
+        run_id: str = "",
     ) -> Run:
         """Store a run and its rows, each an id and its fields as ASCII JSON."""
-        run_id, now = secrets.token_hex(4), time.time()
+        run_id, now = run_id or secrets.token_hex(4), time.time()
         fresh = {"id": run_id, "name": name, "fingerprint": fingerprint, "state": "loading", "message": ""}
         counts = {"size": 0, "done": 0, "created_at": now, "updated_at": now}
         content = {"summaries": [summary.stored() for summary in summaries], "definition": definition, "task": task}
@@ -152,7 +156,7 @@ class Runs(Repository):
                 "detail": detail_of(result),
             }
             for row in scored
-            for index, result in enumerate(row.results)
+            for index, result in zip(row.metrics or count(), row.results, strict=False)
         ]
         fetched = [{"at": row.position, "fetched": row.fetched} for row in scored if row.fetched is not None]
         with self._db.writing() as connection:
@@ -160,7 +164,7 @@ class Runs(Repository):
             if values:
                 inserting = self._db.insert(results).on_conflict_do_nothing()
                 inserted = connection.execute(inserting, values, execution_options={"preserve_rowcount": True})
-                added = inserted.rowcount // len(scored[0].results)
+                added = inserted.rowcount * len(scored) // len(values)
             if fetched:
                 row = and_(run_rows.c.run_id == run_id, run_rows.c.position == bindparam("at"))
                 connection.execute(update(run_rows).where(row), fetched)
@@ -189,6 +193,7 @@ class Runs(Repository):
         for row_id, index, status, score, detail in self._paged(query, run_rows.c.position, range(run.size)):
             if index is not None:
                 yield _result(row_id, run.summaries[index], status, score, detail)
+            if index is not None or run.is_sparse:
                 continue
             reason = f"The run stopped before this row. {run.message}".strip()
             for summary in run.summaries if metric is None else [run.summaries[metric]]:

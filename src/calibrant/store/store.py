@@ -4,6 +4,7 @@ from calibrant.store.calibrations import Calibrations
 from calibrant.store.database import Database
 from calibrant.store.drift import Drift
 from calibrant.store.events import Events
+from calibrant.store.exports import Exports
 from calibrant.store.labels import Labels
 from calibrant.store.ledger import Ledger
 from calibrant.store.monitors import Monitors
@@ -11,6 +12,7 @@ from calibrant.store.replies import Replies
 from calibrant.store.reviews import Reviews
 from calibrant.store.runs import Runs
 from calibrant.store.tasks import CalibrationTasks, Workers
+from calibrant.store.traces import Traces
 from calibrant.store.turns import Turns
 
 
@@ -25,6 +27,8 @@ class Store:
         self.calibrations = Calibrations(database)
         self.monitors = Monitors(database)
         self.events = Events(database)
+        self.traces = Traces(database)
+        self.exports = Exports(database)
         self.drift = Drift(database)
         self.workers = Workers(database)
         self.calibration_tasks = CalibrationTasks(database)

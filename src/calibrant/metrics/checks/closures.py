@@ -5,9 +5,11 @@ import inspect
 import io
 import pickle
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
+
+from calibrant.core.functions import code_in
 
 
 def source_with_values(function: Callable[..., Any]) -> str:
@@ -51,7 +53,7 @@ class _Hasher(pickle.Pickler):
         if id(function) in self._entered:
             return function.__name__
         self._entered.add(id(function))
-        code = list(_code_in(function.__code__))
+        code = list(code_in(function.__code__))
         names = sorted({name for each in code for name in each.co_names} & function.__globals__.keys())
         constants = [[value for value in each.co_consts if not isinstance(value, CodeType)] for each in code]
         held = [cell.cell_contents for cell in function.__closure__ or ()]
@@ -64,10 +66,3 @@ class _Hasher(pickle.Pickler):
         )
         # Two lambdas on one line have the same source.
         return " ".join([*(f"{each.co_code.hex()}{each.co_names}" for each in code), *map(self._of, values)])
-
-
-def _code_in(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _code_in(constant)

@@ -97,7 +97,20 @@ class Compares(BaseCheck):
         return (self.field, *placeholders.names_in(self.value))
 
 
-class Length(BaseCheck):
+class _Bounded(BaseCheck):
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _has_bounds(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError(f"a {self.kind} check needs `min`, `max` or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`")
+        return self
+
+
+class Length(_Bounded):
     """The field's length lies within bounds, both included."""
 
     kind: Literal["length"] = "length"
@@ -105,13 +118,13 @@ class Length(BaseCheck):
     max: int | None = Field(default=None, ge=0)
     unit: Annotated[Literal["characters", "words"], AnyCase] = "characters"
 
-    @model_validator(mode="after")
-    def _has_bounds(self) -> Self:
-        if self.min is None and self.max is None:
-            raise ValueError("a length check needs `min`, `max` or both")
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError("`min` is above `max`")
-        return self
+
+class Range(_Bounded):
+    """The field is a number within bounds, both included."""
+
+    kind: Literal["range"] = "range"
+    min: float | None = Field(default=None, allow_inf_nan=False)
+    max: float | None = Field(default=None, allow_inf_nan=False)
 
 
 class ValidJson(BaseCheck):
@@ -216,6 +229,7 @@ Check = Annotated[
     | Contains
     | Compares
     | Length
+    | Range
     | ValidJson
     | JsonSchema
     | SentenceFraction

@@ -31,6 +31,7 @@ _PASSAGE_LABEL = regex.compile(
     r"(?m)^[ \t]*+(?:(?:source|document|doc|passage|reference|ref|chunk|id)[ :#]*+)?"
     r"[\[(]?(\w{1,4})(?:[\])]|[.:](?!\d)|$)"
 )
+_NUMBER = regex.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _ID_KEY = regex.compile(r"(?i)(?:\w+_)?(?:id|index|number|ref)")
 
 _compiled = lru_cache(maxsize=512)(regex.compile)
@@ -100,11 +101,22 @@ def _compares(check: definitions.Compares, case: Case) -> CheckOutcome:
 def _length(check: definitions.Length, case: Case) -> CheckOutcome:
     text = case.text(check.field)
     length = count_words(text) if check.unit == "words" else len(text)
-    measured = f"{check.field} has {length} {check.unit}"
-    if check.min is not None and length < check.min:
-        return CheckOutcome(False, f"{measured}; at least {check.min} are needed.")
-    if check.max is not None and length > check.max:
-        return CheckOutcome(False, f"{measured}; at most {check.max} are allowed.")
+    return _within(check, length, f"{check.field} has {length} {check.unit}", "are")
+
+
+@_find.register
+def _range(check: definitions.Range, case: Case) -> CheckOutcome:
+    text = case.text(check.field).strip()
+    if not _NUMBER.fullmatch(text):
+        raise RowError("check_failed", f"{check.field} is {_quoted([text])}, which is not a number.")
+    return _within(check, float(text), f"{check.field} is {text}", "is")
+
+
+def _within(check: definitions.Length | definitions.Range, value: float, measured: str, verb: str) -> CheckOutcome:
+    if check.min is not None and value < check.min:
+        return CheckOutcome(False, f"{measured}; at least {check.min:.15g} {verb} needed.")
+    if check.max is not None and value > check.max:
+        return CheckOutcome(False, f"{measured}; at most {check.max:.15g} {verb} allowed.")
     return CheckOutcome(True, f"{measured}.")
 
 

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
 from calibrant.core.errors import UsageError
+from calibrant.core.limits import MAX_TRACE_BYTES
+from calibrant.monitoring.events import EventList, latest_results
 from calibrant.monitoring.ingest import BacklogFullError, TooLargeError, events_in, ingest, unpacked
 from calibrant.monitoring.monitor import event_key
-from calibrant.monitoring.overview import event_counts, latest_results, overview
-from calibrant.project.alerts import timestamp
+from calibrant.monitoring.overview import event_counts, overview
 from calibrant.server.access import requires
 from calibrant.server.bodies import AnyJson
 from calibrant.server.monitors.finding import RETRY_AFTER, current, defined, registry_of
@@ -48,7 +49,7 @@ def post_traces(request: Request, workspace: CurrentWorkspace, name: str, body: 
     if kind not in (_PROTOBUF, "application/json"):
         raise HTTPException(415, f"Send OTLP over HTTP as {_PROTOBUF} or application/json.")
     with _refusals():
-        plain = unpacked(body, request.headers.get("content-encoding", ""))
+        plain = unpacked(body, request.headers.get("content-encoding", ""), MAX_TRACE_BYTES)
         return Response(ingest_traces(workspace, monitor, plain, as_json=kind != _PROTOBUF), media_type=kind)
 
 
@@ -79,21 +80,31 @@ def get_monitor(
     return AnyJson(figures)
 
 
+@router.get("/api/v1/monitors/{name}/events", dependencies=_EDIT)
+def get_events(
+    request: Request,
+    workspace: CurrentWorkspace,
+    name: str,
+    status: str = "",
+    metric: str = "",
+    containing: str = "",
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    before: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
+) -> Response:
+    """From the newest back. Give `next` as `before` for the next page."""
+    events, following = EventList(workspace, defined(request, name).name, status, metric, containing).page(
+        limit, before
+    )
+    return AnyJson({"events": events, "next": following})
+
+
 @router.get("/api/v1/monitors/{name}/events/{event_id:path}", dependencies=_EDIT)
 def get_event(request: Request, workspace: CurrentWorkspace, name: str, event_id: str) -> Response:
-    monitor = defined(request, name)
-    titles = {metric.key: metric.name for metric in monitor.metrics}
+    listing = EventList(workspace, defined(request, name).name)
     found = latest_results(workspace, name, None, key=event_key(event_id))
     if not found:
         raise HTTPException(404, f"'{event_id}' has no result: it is unknown, still waiting, or was not sampled.")
-    event = found[0][0]
-    presets = {each["preset"]: each["preset"] for each in monitor.definition["job"]["metrics"]}
-    results = [
-        result.as_dict() | {"metric": titles.get(result.metric, result.metric), "preset": presets.get(result.metric)}
-        for _, result in found
-    ]
-    about = {"id": event.case.id, "received_at": timestamp(event.received_at), "fields": event.case.fields}
-    return AnyJson(about | {"results": results})
+    return AnyJson(listing.as_dict(found[0][0], [result for _, result in found]))
 
 
 @contextmanager

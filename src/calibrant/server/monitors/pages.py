@@ -1,23 +1,25 @@
 """The monitors' pages."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
 from calibrant.core.days import DAY
 from calibrant.core.figures import Figure
-from calibrant.monitoring.overview import Period, latest_results, overview
+from calibrant.monitoring.events import STATUSES, EventList, latest_results
+from calibrant.monitoring.overview import Period, overview
 from calibrant.monitoring.registry import stored_monitors
 from calibrant.project.alerts import date_of
 from calibrant.runs.history import with_logs
 from calibrant.server.access import requires
 from calibrant.server.monitors.finding import current, registry_of
-from calibrant.server.pages import CurrentWorkspace, render
+from calibrant.server.pages import CurrentWorkspace, download, render
 
 router = APIRouter(dependencies=[Depends(requires("edit"))], include_in_schema=False)
 
 _LATEST_SHOWN = 10
+_PAGE = 50
 
 Point = tuple[str, float | None, tuple[float, float] | None]
 
@@ -44,6 +46,33 @@ def monitor(
         latest=latest_results(workspace, name, _LATEST_SHOWN, statuses=("fail", "error")),
         titles={each.key: each.name for each in shown.monitor.metrics},
         day=_day,
+    )
+
+
+@router.get("/monitors/{name}/events")
+def events(
+    request: Request,
+    workspace: CurrentWorkspace,
+    name: str,
+    status: str = "",
+    metric: str = "",
+    containing: str = "",
+    before: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
+    to: Literal["csv", "xlsx", "jsonl"] | None = None,
+) -> Response:
+    listing = EventList(workspace, current(request, name).name, status, metric, containing)
+    if to:
+        return download(f"events.{to}", listing.save)
+    shown, following = listing.page(_PAGE, before)
+    filters = {"status": status, "metric": metric, "containing": containing}
+    return render(
+        request,
+        "monitors/events.html",
+        monitor=listing.monitor,
+        events=shown,
+        following=following,
+        filters=filters,
+        statuses=STATUSES,
     )
 
 

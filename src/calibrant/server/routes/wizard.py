@@ -12,8 +12,8 @@ from calibrant.core import placeholders
 from calibrant.core.case import STANDARD_FIELDS
 from calibrant.core.errors import UsageError
 from calibrant.core.names import fold
+from calibrant.datasets.columns import Columns
 from calibrant.datasets.dataset import Reading, read_dataset
-from calibrant.datasets.tables import Columns
 from calibrant.project import editing, uploads
 from calibrant.project.catalogue import Catalogue
 from calibrant.project.merging import carried_over, joined

@@ -101,3 +101,22 @@ monitor_notices = Table(
     Column("send_at", Double),
     *required(tries=Integer, problem=AnyText, payload=Json),
 )
+
+# The spans of traces that are not whole yet, by the request that brought them. Each row has its trace's time.
+monitor_spans = Table(
+    "monitor_spans",
+    metadata,
+    *keys(monitor=AnyText, trace=Text, batch=Text),
+    *required(size=Integer, steps=Json, received_at=Double, has_ended=Boolean, due_at=Double),
+    Index(None, "monitor", "due_at"),
+)
+
+# Results that are still to be sent somewhere.
+monitor_exports = Table(
+    "monitor_exports",
+    metadata,
+    _event(),
+    *keys(metric=AnyText, destination=Text),
+    *required(monitor=AnyText, send_at=Double, tries=Integer),
+    Index(None, "monitor", "send_at"),
+)

@@ -1,7 +1,7 @@
-"""Notes and corrections on labels, reviews of rows that have no metric yet, and the failure modes found in them."""
+"""Notes and corrections on labels, reviews and failure modes, traces that are not whole yet, and results to send."""
 
 from alembic import op
-from sqlalchemy import Boolean, Column, Double, Text, false
+from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Integer, Text, false
 
 revision = "0003"
 down_revision = "0002"
@@ -17,3 +17,23 @@ def upgrade() -> None:
         Column("created_at", Double, nullable=False),
     )
     op.create_table("discoveries", Column("source", Text, primary_key=True), Column("report", Text, nullable=False))
+    op.create_table(
+        "monitor_spans",
+        *(Column(name, Text, primary_key=True) for name in ("monitor", "trace", "batch")),
+        Column("size", Integer, nullable=False),
+        Column("steps", Text, nullable=False),
+        Column("received_at", Double, nullable=False),
+        Column("has_ended", Boolean, nullable=False),
+        Column("due_at", Double, nullable=False),
+    )
+    op.create_index("ix_monitor_spans_monitor_due_at", "monitor_spans", ["monitor", "due_at"])
+    event = ForeignKey("monitor_events.number", ondelete="CASCADE", name="fk_monitor_exports_event")
+    op.create_table(
+        "monitor_exports",
+        Column("event", BigInteger().with_variant(Integer, "sqlite"), event, primary_key=True),
+        *(Column(name, Text, primary_key=True) for name in ("metric", "destination")),
+        Column("monitor", Text, nullable=False),
+        Column("send_at", Double, nullable=False),
+        Column("tries", Integer, nullable=False),
+    )
+    op.create_index("ix_monitor_exports_monitor_send_at", "monitor_exports", ["monitor", "send_at"])

@@ -1,0 +1,1 @@
+"""Rows from OpenTelemetry traces: one for each answer that a user saw."""
