@@ -1,53 +1,48 @@
-"""The OpenAI path against a real Ollama, serving a real (tiny) model."""
+"""The OpenAI path against a real Ollama and a real llama.cpp, serving a real (tiny) model."""
 
-import os
 import shutil
-import socket
 import subprocess
-import time
+import urllib.request
 
 import pytest
 
 from calibrant import CustomEval, GEval, score
-
-MODELFILE = '''FROM ./model
-TEMPLATE """{{ range .Messages }}<|im_start|>{{ .Role }}
-{{ .Content }}<|im_end|>
-{{ end }}<|im_start|>assistant
-"""
-PARAMETER num_ctx 1024
-PARAMETER num_thread 1
-'''
+from support.monitors import wait_until
+from support.servers import free_port
 
 
-@pytest.fixture(scope="module")
-def ollama(tmp_path_factory):
-    if not (program := shutil.which("ollama")):
-        pytest.skip("ollama is not on PATH")
-    hub = pytest.importorskip("huggingface_hub", reason="the `local` extra downloads the model")
-    folder = tmp_path_factory.mktemp("ollama")
-    snapshot = hub.snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.safetensors"])
-    shutil.copytree(snapshot, folder / "model")
-    (folder / "Modelfile").write_text(MODELFILE)
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        host = f"127.0.0.1:{free.getsockname()[1]}"
-    settings = {
-        "OLLAMA_HOST": host,
-        "OLLAMA_NO_CLOUD": "1",
-        "OLLAMA_MODELS": str(folder / "models"),
-        "HOME": str(folder),
-    }
-    quietly = {"env": os.environ | settings, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([program, "serve"], **quietly) as server:
+@pytest.fixture
+def ollama(ollama_models):
+    return {"model": "ollama/tiny", "base_url": f"http://{ollama_models[0]}/v1", "timeout": 300}
+
+
+@pytest.fixture
+def llama_cpp(ollama_models):
+    if not (program := shutil.which("llama-server")):
+        pytest.skip("llama-server is not on PATH")
+    port = free_port()
+
+    def is_up():
+        assert server.poll() is None
         try:
-            while subprocess.run([program, "list"], **quietly).returncode and server.poll() is None:
-                time.sleep(0.2)
-            subprocess.run([program, "create", "tiny"], check=True, **quietly)
-            yield {"model": "ollama/tiny", "base_url": f"http://{host}/v1", "timeout": 300}
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close() is None
+        except OSError:
+            return False
+
+    options = ["--host", "127.0.0.1", "--port", str(port), "--ctx-size", "1024", "--parallel", "1", "--threads", "1"]
+    with subprocess.Popen([program, "--offline", "--model", ollama_models[1], *options]) as server:
+        try:
+            wait_until(is_up)
+            yield {"model": "openai/tiny", "base_url": f"http://127.0.0.1:{port}/v1", "timeout": 300}
         finally:
             server.terminate()
-    shutil.rmtree(folder)
+
+
+def test_llama_cpp_gives_probabilities_and_refuses_a_long_row(llama_cpp, folder):
+    metric = GEval(criteria="The reply is polite.")
+    result = score(metric, input="Hi", actual_output="Hello, and thank you!", judge=llama_cpp)
+    assert result.arithmetic.startswith("expected point of P("), result.reason
+    assert score(metric, input="Hi", actual_output="Hello there. " * 900, judge=llama_cpp).error == "prompt_too_long"
 
 
 def test_g_eval_reads_real_token_probabilities(ollama, folder):

@@ -15,6 +15,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from calibrant.core.errors import UsageError
 from calibrant.monitoring.otlp import ingest_traces
+from support.monitors import wait_until
 
 TRACE, SPAN = "5b8efff798038103d269b633813fc60c", "eee19b7ec3c1b174"
 LOOK_UP = {"type": "tool_call", "id": "1", "name": "look_up", "arguments": {"order": 7}}
@@ -67,6 +68,7 @@ def test_spans_from_the_real_exporter_are_scored(server, define, provider, compr
             with tracer.start_as_current_span("chat", attributes=attributes) as span:
                 context = span.get_span_context()
     tracing.shutdown()
+    wait_until(lambda: server.figures(name)["received"])
     figures = server.drained(name)
     assert (figures["received"], figures["scored"], figures["windows"][0]["pass_rate"]) == (2, 2, 0.5)
     event = server.request(f"/api/v1/monitors/{name}/events/{context.trace_id:032x}-{context.span_id:016x}").json

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import secrets
-import socket
 import time
 import urllib.error
 import urllib.request
@@ -17,6 +16,7 @@ from calibrant.monitoring.overview import overview
 from calibrant.monitoring.registry import register_monitors, stored_monitors
 from calibrant.monitoring.work import due_work, perform
 from calibrant.project.workspace import Workspace
+from support.servers import free_port
 
 WEEK = 7 * DAY
 POLITE = {"name": "Polite", "base": "custom_eval", "scale": "binary", "evaluation_criteria": ["It is polite."]}
@@ -113,8 +113,7 @@ class Reply:
 
 class Server:
     def __init__(self, project, *options):
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            port = listener.getsockname()[1]
+        port = free_port()
         self.project = project
         self.url = f"http://127.0.0.1:{port}"
         self.process = project.spawn("serve", "--port", port, *options, stdout=None, stderr=None)

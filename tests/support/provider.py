@@ -28,6 +28,7 @@ class Seen:
     system: str
     user: str
     schema: dict | None
+    raw: bytes = b""
 
     @property
     def output(self):
@@ -115,6 +116,7 @@ class Provider:
 
     async def _handle(self, request):
         seen = _parse(request.path, dict(request.headers), await request.json())
+        seen.raw = await request.read()
         self.seen.append(seen)
         reply = _refusal(seen) or (self.script and self.script(seen))
         if asyncio.iscoroutine(reply):
@@ -133,15 +135,16 @@ class Provider:
         if isinstance(reply, Raw):
             return web.Response(text=reply.body, content_type="application/json")
         says = Says(json.dumps(reply)) if isinstance(reply, dict) else reply or by_the_mark(seen)
-        return web.json_response(self._envelope(seen, says))
+        return web.json_response(self.envelope(seen, says))
 
-    def _envelope(self, seen, says):
+    def envelope(self, seen, says):
         model = self.served or seen.model
         used, made = len(seen.system + seen.user) // 4, len(says.text) // 4
         if seen.api == "anthropic":
-            content = [{"type": "thinking", "thinking": "{}"}, {"type": "text", "text": says.text}]
+            content = [{"type": "thinking", "thinking": "{}", "signature": ""}, {"type": "text", "text": says.text}]
             usage = {"input_tokens": used, "output_tokens": made}
-            return {"model": model, "content": content, "stop_reason": says.stop or "end_turn", "usage": usage}
+            message = {"id": "msg_1", "type": "message", "role": "assistant", "model": model}
+            return message | {"content": content, "stop_reason": says.stop or "end_turn", "usage": usage}
         if seen.api == "gemini":
             parts = [{"text": "{}", "thought": True}, {"text": says.text}]
             return {
@@ -156,7 +159,15 @@ class Provider:
         }
         if seen.body.get("logprobs") and self.sends_logprobs:
             choice["logprobs"] = {"content": _tokens(says)}
-        return {"model": model, "choices": [choice], "usage": {"prompt_tokens": used, "completion_tokens": made}}
+        usage = {"prompt_tokens": used, "completion_tokens": made, "total_tokens": used + made}
+        return {
+            "id": "1",
+            "object": "chat.completion",
+            "created": 0,
+            "model": model,
+            "choices": [choice],
+            "usage": usage,
+        }
 
 
 def _tokens(says):
@@ -171,12 +182,15 @@ def _tokens(says):
 
 
 def _text(content):
-    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
 def _parse(path, headers, body):
     headers = {name.lower(): value for name, value in headers.items()}
-    if path.endswith("/messages"):
+    if cloud := re.search(r"/models?/([^/]+)(/invoke|:rawPredict)$", path):
+        body = body | {"model": cloud[1]}
+        headers["anthropic-version"] = body["anthropic_version"]
+    if cloud or path.endswith("/messages"):
         schema = body.get("output_config", {}).get("format", {}).get("schema")
         return Seen(
             "anthropic",
@@ -185,7 +199,7 @@ def _parse(path, headers, body):
             body,
             body["model"],
             _text(body["system"]),
-            body["messages"][0]["content"],
+            _text(body["messages"][0]["content"]),
             schema,
         )
     if path.endswith(":generateContent"):
@@ -195,7 +209,7 @@ def _parse(path, headers, body):
             "gemini", path, headers, body, model, system, user, body["generationConfig"].get("responseJsonSchema")
         )
     schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
-    system, user = (_text(message["content"]) for message in body["messages"])
+    system, user = (_text(body["messages"][index]["content"]) for index in (0, -1))
     return Seen("openai", path, headers, body, body["model"], system, user, schema)
 
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from calibrant.core.hashing import digest
 
-_SETTING = re.compile(r"(?i)model|deployment|temperature|effort|prompt|system|instruction|url|endpoint")
+_SETTING = re.compile(r"(?i)model|deployment|temperature|effort|config|settings|options|client|llm")
+_CREDENTIAL = re.compile(r"(?i)key|token|secret|password|^_")
 _DEEPEST = 6
 
 
@@ -51,9 +52,13 @@ def _described(value: Any, home: str, depth: int) -> Any:
         parts = list(value)
     else:
         held = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
-        settings = ((key, item) for key, item in held.items() if isinstance(key, str) and _SETTING.search(key))
-        parts = [type(value).__name__, *settings]
+        parts = [type(value).__name__, *(each for each in held.items() if _is_setting(*each))]
     return [_described(part, home, depth + 1) for part in parts]
+
+
+def _is_setting(key: Any, value: Any) -> bool:
+    name = str(key)
+    return not _CREDENTIAL.search(name) if isinstance(value, str) else bool(_SETTING.search(name))
 
 
 def _state(owner: Any, method: Any = None) -> tuple[Any, ...]:
