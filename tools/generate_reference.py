@@ -55,7 +55,7 @@ def _commands(command: Any, path: str) -> Iterator[str]:
 
 
 def _keys(name: str, part: dict[str, Any]) -> Iterator[str]:
-    part = part.get("anyOf", [part])[-1]
+    part = next((each for each in part.get("anyOf", ()) if "properties" in each), part)
     if "properties" not in part:
         return
     yield from (

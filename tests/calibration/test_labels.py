@@ -126,8 +126,9 @@ def test_a_sample_over_represents_rare_strata_and_its_sheet_comes_back(study):
         "labels", "sample", "tone", "--data", "rows.jsonl", "--by", "topic", "--size", 50, "--out", "sheet.xlsx"
     )
     book = openpyxl.load_workbook("sheet.xlsx")
-    for row in list(book.active.rows)[1:]:
-        row[-1].value = study.truth[row[0].value]
+    header, *body = book.active.rows
+    for row in body:
+        row[[cell.value for cell in header].index("label")].value = study.truth[row[0].value]
     book.save("sheet.xlsx")
     assert "50 labels added" in imported(study, "sheet.xlsx", "--annotator", "a1").out
     project.run("labels", "export", "tone", "out.csv")

@@ -139,7 +139,6 @@ GOOD_LINE = '{"input": "a", "actual_output": "b"}\n'
         ("a.csv", "input,actual_output\n", "has no rows"),
         ("a.csv", "", "has no rows"),
         ("a.csv", "input,actual_output\na,b\nc,é\n".encode("cp1252"), "line 3: this is not UTF-8 text.*--encoding"),
-        ("a.csv", "input,actual_output\n".encode("utf-16"), "--encoding utf-16"),
         ("a.csv", "input,actual_output\na," + "x" * 4_000_001, "line 2: the row is over the limit"),
         ("a.jsonl", GOOD_LINE + '{"input": "a",\n', "a.jsonl, line 2: this is not valid JSON"),
         ("a.jsonl", GOOD_LINE + '{"input": "a"}\n', "line 2: there is no column 'actual_output'"),

@@ -103,7 +103,7 @@ def test_paths_reach_into_nested_rows(project):
     project.write("rows.jsonl", nested)
     columns = ("--column", "input=req.q", "--column", "actual_output=res[0].text")
     ran = project.run("run", "toxicity", "--data", "rows.jsonl", *columns, "--by", "req.lang", "--json")
-    assert {lang: part["passed"] for lang, part in ran.metric["slices"]["req.lang"].items()} == {"en": 1, "fr": 0}
+    assert {lang: part["passed"] for lang, part in ran.metric["by"]["req.lang"].items()} == {"en": 1, "fr": 0}
     with pytest.raises(CalibrantError, match=r"res\[0\].txt"):
         read(nested, columns={"input": "req.q", "actual_output": "res[0].txt"})
 
@@ -205,7 +205,7 @@ def test_labels_beside_their_texts(project, provider, form):
     assert (figures.n, figures.kappa.value) == (24, 1)
     project.write("metrics/polite.yaml", POLITE.written() | {"base": "custom_eval"})
     assert project.run("labels", "import", "polite", "labels.json").status == 0
-    assert project.run("labels", "export", "polite", "--out", "back.jsonl").status == 0
+    assert project.run("labels", "export", "polite", "back.jsonl").status == 0
     assert "Note 23" in project.read("back.jsonl")
 
 

@@ -27,7 +27,7 @@ AWS = Credentials("AKIDEXAMPLE", "aws-secret-0123456789")
 @pytest.fixture(autouse=True)
 def no_credentials(folder, provider, monkeypatch):
     for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "CLOUD"))]:
-        if name != "AWS_EC2_METADATA_DISABLED":
+        if name not in ("AWS_EC2_METADATA_DISABLED", *provider.environment):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder.root))
     monkeypatch.setenv("AWS_REGION", "eu-west-1")
@@ -124,6 +124,7 @@ def test_azure_signs_in_to_entra_once(folder, provider, monkeypatch):
 def test_without_credentials_the_run_stops_and_says_how_to_sign_in(folder, provider, monkeypatch, judge):
     monkeypatch.delenv("AZURE_OPENAI_API_KEY")
     monkeypatch.setenv("PATH", str(folder.root))
+    monkeypatch.setenv("AWS_REGION", "eu-west-2")  # The SDK remembers a region's credentials.
     with pytest.raises(CalibrantError, match=r"(?s)could not sign in.*\nSet "):
         evaluate(RATED, rows("a", "b"), judge=judge)
     assert not provider.seen
@@ -138,6 +139,7 @@ def test_without_credentials_the_run_stops_and_says_how_to_sign_in(folder, provi
     ],
 )
 def test_the_stand_ins_replies_have_the_sdks_own_types(provider, judge, kind):
-    evaluate(RATED, rows("a"), judge=judge)
+    [result] = evaluate(RATED, rows("a"), judge=judge).results
+    assert result.passed, result.reason
     seen = provider.seen[0]
     assert kind.model_validate(provider.envelope(seen, by_the_mark(seen)))

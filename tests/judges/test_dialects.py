@@ -186,7 +186,7 @@ def test_a_404_shows_the_address(provider):
         (
             "gemini/gemini-3.8-flash",
             lambda body: (
-                [*body["generationConfig"]["thinkingConfig"].values()][0].lower(),
+                "".join(body["generationConfig"]["thinkingConfig"].values()).lower(),
                 body["generationConfig"]["maxOutputTokens"],
             ),
         ),
@@ -234,4 +234,4 @@ def test_a_judge_without_eyes_gives_a_named_error(folder, provider):
     for judge in ("vllm/m", "local", lambda prompt: ANSWER):
         assert judged(judge, input=PICTURE).error == "media_unsupported"
     folder.write("rows.jsonl", [{"input": PICTURE, "actual_output": "A cat."}])
-    assert folder.run("run", "answer-relevancy", "--data", "rows.jsonl", "--judge", "local", "--estimate").status == 0
+    assert folder.run("run", "answer-relevancy", "--data", "rows.jsonl", "--judge", "local", "--dry-run").status == 0

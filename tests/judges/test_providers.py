@@ -59,7 +59,7 @@ def test_ollama_gets_the_output_cap_that_it_reads(run, provider):
 
 def test_an_unknown_model_is_adapted_to_once_and_remembered(run, provider, project):
     first = run("azure/always-reasons", metric="tone").metric
-    assert (first["passed"], len(provider.seen) - provider.answered) == (2, 2)
+    assert (first["passed"], len(provider.seen) - provider.answered) == (2, 4)
     assert not {"temperature", "logprobs"} & provider.seen[-1].body.keys()
     assert {line["contract"] for line in project.lines("o.jsonl")} == {first["contract"]}
     provider.reset()

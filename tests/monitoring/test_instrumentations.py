@@ -11,12 +11,12 @@ from google.rpc.status_pb2 import Status
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from test_traces import chat, pairs, said
 
 import calibrant
 from calibrant.monitoring.otlp import ingest_traces
 from support.monitors import wait_until
 from support.provider import Says
+from support.spans import chat, pairs, said
 
 TRACES = Path(__file__).with_name("traces")
 ANSWER, LOOK = "It is on its way.", [{"name": "look", "arguments": {"order": "7"}}]
@@ -92,7 +92,7 @@ def test_a_trace_gives_the_same_event_however_it_is_batched(anywhere):
         trace, before = f"{next(traces):032x}", len(stored())
         for start in range(0, 4, size):
             send(watched, *(each | {"traceId": trace} for each in spans[start : start + size]))
-        watched.work()
+        watched.work(31)
         assert len(stored()) == before + 1
         assert (stored()[0]["actual_output"], stored()[0]["retrieval_context"]) == (ANSWER, ["Mail [email]."])
 

@@ -107,7 +107,7 @@ def test_the_page_lists_and_exports_events(server, define):
     server.send(name, events(4))
     server.drained(name)
     page = server.request(f"/monitors/{name}/events?status=fail").body.decode()
-    assert ("Question 0002" in page, "Question 0001" in page) == (True, False)
+    assert (" 0002" in page, " 0001" in page) == (True, False)
     assert server.request(f"/monitors/{name}/events?to=csv&status=fail").body.count(b"Question") == 2
 
 

@@ -16,31 +16,10 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from calibrant.core.errors import UsageError
 from calibrant.monitoring.otlp import ingest_traces
 from support.monitors import wait_until
+from support.spans import chat, pairs, said
 
 TRACE, SPAN = "5b8efff798038103d269b633813fc60c", "eee19b7ec3c1b174"
 LOOK_UP = {"type": "tool_call", "id": "1", "name": "look_up", "arguments": {"order": 7}}
-
-
-def said(role, *parts, **more):
-    return {"role": role, "parts": [{"type": "text", "content": p} if isinstance(p, str) else p for p in parts], **more}
-
-
-def chat(asked, answer, **more):
-    messages = {"gen_ai.input.messages": json.dumps(asked), "gen_ai.output.messages": json.dumps([answer])}
-    return {"gen_ai.operation.name": "chat", **messages, **more}
-
-
-def any_value(value):
-    if isinstance(value, dict):
-        return {"kvlistValue": {"values": pairs(value)}}
-    if isinstance(value, list):
-        return {"arrayValue": {"values": [any_value(each) for each in value]}}
-    kind = {str: "stringValue", bool: "boolValue", int: "intValue", float: "doubleValue"}.get(type(value))
-    return {kind: value} if kind else {}
-
-
-def pairs(attributes):
-    return [{"key": key, "value": any_value(value)} for key, value in attributes.items()]
 
 
 def request_of(attributes, **span):

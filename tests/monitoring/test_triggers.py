@@ -122,7 +122,7 @@ def test_labels_on_another_scale_give_no_agreement(watched):
 
 
 def test_another_served_model_is_due_then_overdue_then_cleared_with_one_webhook_each(anywhere, provider, hook):
-    watched = calibrate(anywhere).define(sentinels=0, webhook=hook.settings)
+    watched = calibrate(anywhere).define(sentinels=0, silence_hours=0, webhook=hook.settings)
     watched.send(events(2))
     watched.work()
     assert (watched.causes, watched.metric["band"]) == ([], "unattended")

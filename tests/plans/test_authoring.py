@@ -134,9 +134,10 @@ EXAMPLES = {"pass_example": "Sorry: order #1 is late.", "fail_example": "[no]: n
 )
 def test_a_draft_is_a_metric_file_that_loads(project, provider, base, reply):
     provider.replies({"name": "Empty"}, {"name": "../Apology", **reply})
-    for _ in range(2):
-        assert project.run("draft", "It says sorry when we are late", "--base", base).status == 0
+    command = ("draft", "It says sorry when we are late", "--base", base)
+    assert project.run(*command).status == 0
     metric = Metric.load("metrics/apology.yaml")
     assert (metric.base, metric.description) == (base, "It says sorry when we are late")
     assert "Sorry: order #1 is late." in str(metric.rubric)
-    assert (project.root / "metrics/apology-2.yaml").exists()
+    project.write("metrics/apology.yaml", project.read("metrics/apology.yaml") + "threshold: 0.9\n")
+    assert "apology-2.yaml" in project.run(*command).out

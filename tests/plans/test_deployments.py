@@ -77,9 +77,9 @@ def test_a_connector_goes_through_the_proxy(project, serve, monkeypatch):
     async def proxy(_):
         return web.json_response({"answer": "By proxy."})
 
-    url = serve(answer)
+    url = serve(answer) + "/chat"
     monkeypatch.setenv("http_proxy", serve(proxy))
-    for exempt, output in (("elsewhere.test", "By proxy."), ("127.0.0.1", "/ False")):
+    for exempt, output in (("elsewhere.test", "By proxy."), ("127.0.0.1", "/chat False")):
         monkeypatch.setenv("no_proxy", exempt)
         assert run(project, url).cases[0].fields["actual_output"] == output
 

@@ -147,11 +147,11 @@ def test_a_list_as_numpy_prints_it_has_its_items(project):
 @pytest.mark.parametrize(("separator", "other"), [";,", ",;"])
 def test_the_wizard_finds_the_header_whatever_the_answers_hold(project, site, separator, other):
     answers = ["Yes", f" {other} ".join("abcde"), "No"]
-    lines = [f"question{separator}answer", *(f"Q{n}{separator}{answer}" for n, answer in enumerate(answers))]
+    lines = [f"ask{separator}reply", *(f"Q{n}{separator}{answer}" for n, answer in enumerate(answers))]
     project.write("data/rows.csv", "\n".join(lines))
     page = site.post("/plans/form", data={"action": "step:1", "step": "1", "plan.data": "data/rows.csv"}).text
-    assert 'value="question"' in page
-    assert 'value="answer"' in page
+    assert 'value="ask"' in page
+    assert 'value="reply"' in page
 
 
 @pytest.mark.parametrize("command", ["metrics", "status"])
