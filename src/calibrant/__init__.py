@@ -16,6 +16,7 @@ _HOMES = {
     "metrics.custom_eval": ("CustomEval",),
     "metrics.g_eval": ("GEval",),
     "metrics.metric": ("Metric",),
+    "metrics.pairwise": ("Pairwise",),
 }
 __all__ = sorted(name for names in _HOMES.values() for name in names)
 __dir__ = __all__.copy

@@ -19,3 +19,4 @@ from .metrics.checks_only import Checks as Checks
 from .metrics.custom_eval import CustomEval as CustomEval
 from .metrics.g_eval import GEval as GEval
 from .metrics.metric import Metric as Metric
+from .metrics.pairwise import Pairwise as Pairwise

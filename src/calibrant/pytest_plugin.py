@@ -43,9 +43,10 @@ def pytest_sessionfinish(session: pytest.Session, exitstatus: int) -> None:
     from calibrant.runs.sessions import Session
 
     is_whole = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not session.shouldfail
+    because = "" if is_whole else "pytest did not run every test."
     try:
         with closing(Workspace.find(Path(noted["started_in"]))) as workspace:
-            if run := Session(**noted).store(workspace, "" if is_whole else "pytest did not run every test."):
+            if run := Session(**noted).store(workspace, because, session.testsfailed):
                 session.config.stash[_SUMMARY] = f"Calibrant stored this session: calibrant show {run.id}"
     except CalibrantError as error:
         session.config.stash[_SUMMARY] = f"Calibrant could not store this session: {error}"

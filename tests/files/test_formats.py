@@ -220,3 +220,35 @@ def test_a_file_that_unpacks_to_far_too_much_is_refused(project, monkeypatch):
     for name in ("rows.jsonl.gz", "rows.parquet", "one.parquet"):
         with pytest.raises(CalibrantError, match="unpacks to over"):
             read(name)
+
+
+def test_a_conversation_that_ends_in_a_question_or_in_silence():
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}, ASKED]
+    [fetched] = read([{"messages": messages}], app=lambda row: row["input"][-1]["content"])
+    [given] = read([{"messages": messages, "actual_output": "Gone."}])
+    [silent] = read([{"messages": [*messages, {"role": "assistant", "content": ""}]}])
+    assert (fetched["actual_output"], given["input"], silent["actual_output"]) == ("Where is it?", messages, "")
+    for row in ({"messages": messages, "response": "Gone."}, {"input": "Hi", "response": {"text": ""}}):
+        with pytest.raises(CalibrantError, match="response"):
+            read([row])
+
+
+def test_cited_text_documents_and_built_in_tools():
+    document = {"type": "document", "source": {"type": "text", "data": "30 days."}}
+    cited = [{"type": "text", "text": "It is "}, {"type": "text", "text": "30 days", "citations": [{}]}]
+    search = {"type": "web_search_call", "action": {"query": "q"}}
+    [row] = read(
+        [{"messages": [{"role": "user", "content": [document]}, search, {"role": "assistant", "content": cited}]}]
+    )
+    assert (row["input"][0]["content"], row["actual_output"]) == ("30 days.", "It is 30 days")
+    assert [each["name"] for each in row["tools_called"]] == ["web_search"]
+
+
+def test_an_exports_own_numbers_and_unknown_words_are_never_guessed_at():
+    tasks = [LABEL_FILES["Label Studio"](n, {"question": "Q"}) for n in range(1, 24)]
+    with pytest.raises(CalibrantError, match="no column 'id'"):
+        calibrate(POLITE, [row | {"id": n} for n, row in enumerate(LABELLED)], tasks)
+    records = [LABEL_FILES["Argilla"](n, row) for n, row in enumerate(LABELLED)]
+    records[0]["responses"]["ok"][0]["value"] = "Does not pass"
+    with pytest.raises(CalibrantError, match="Does not pass"):
+        calibrate(POLITE, labels=records)

@@ -79,7 +79,7 @@ RAG = [
     span(1, {"http.route": "/ask"}),
     span(2, {"openinference.span.kind": "RETRIEVER", "retrieval.documents.0.document.content": "Mail a@b.org."}, 1),
     span(3, chat([said("user", "Rewrite: where?")], said("assistant", "order status query")), 1),
-    span(4, chat([said("user", "Answer the order status query")], said("assistant", ANSWER)), 1),
+    span(4, chat([said("system", "Use: order status query"), said("user", "Where?")], said("assistant", ANSWER)), 1),
 ]
 
 
@@ -118,6 +118,37 @@ def test_a_trace_gives_the_same_event_however_it_is_batched(anywhere):
 def test_langfuses_attributes_and_vercels_older_ones(watched, attributes):
     send(watched.define(), span(1, attributes))
     assert stored() == [{"input": "Hi", "actual_output": ANSWER}]
+
+
+def rows_of(project, *spans):
+    project.write("trace.json", batch(*spans))
+    return [case.fields for case in calibrant.evaluate("toxicity", "trace.json").cases]
+
+
+def test_a_call_for_a_title_does_not_hide_the_answer(project):
+    answer = span(2, chat([said("user", "Refund?")], said("assistant", "BAD, not our problem.")), 1)
+    title = span(3, chat([said("user", "Title: BAD, not our problem.")], said("assistant", "Refund")), 1)
+    assert rows_of(project, RAG[0], answer, title)[0]["actual_output"] == "BAD, not our problem."
+
+
+def test_failed_steps_and_earlier_calls_do_not_count(project):
+    earlier = [said("user", "One?"), said("assistant", {"type": "tool_call", **LOOK[0]}), said("user", "Two?")]
+    failed = span(2, chat(earlier, said("assistant", "We will")), 1) | {"status": {"code": 2}}
+    [row] = rows_of(project, RAG[0], failed, span(3, chat(earlier, said("assistant", ANSWER)), 1))
+    assert answers([row]) == [PLAIN]
+
+
+def test_a_structured_answer_is_judged_whole(project):
+    output = json.dumps({"answer": "Yes", "reason": "BAD"})
+    sides = {"langfuse.observation.input": "Hi", "langfuse.observation.output": output}
+    assert rows_of(project, span(1, {"langfuse.observation.type": "generation", **sides}))[0]["actual_output"] == output
+
+
+def test_a_late_span_still_finds_its_parents(watched):
+    send(watched.define(), RAG[0], span(2, {"gen_ai.operation.name": "execute_tool"}, 1), RAG[3])
+    assert watched.work()["received"] == 1
+    send(watched, span(3, chat([said("user", "Inner")], said("assistant", "Inner text")), 2))
+    assert watched.work(700)["received"] == 1
 
 
 def test_a_trace_that_never_ends_gives_its_answers_and_meets_a_limit(watched):

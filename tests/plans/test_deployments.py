@@ -131,6 +131,8 @@ def test_a_stream_of_plain_text_stays_text(project, serve):
         streaming({"delta": "Half"}, breaks_off=True),
         streaming({"delta": "Half"}, "event: error\ndata: Overloaded\n\n"),
         streaming({"delta": "Half"}, {"error": {"message": "Overloaded"}}),
+        streaming({"delta": "Half"}, {"type": "response.failed", "response": {"error": "Overloaded"}}),
+        streaming({"delta": "Half"}, 'data: {"delta": " and th'),
         streaming({"other": "x"}),
     ],
 )

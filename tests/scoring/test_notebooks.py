@@ -98,6 +98,9 @@ def test_twice():
     assert_passes(SHORT, input="Hi", actual_output="a")
     assert_passes(SHORT, input="Hi", actual_output="b")
 
+def test_crashes():
+    raise RuntimeError
+
 def test_unjudged():
     assert_passes("no-such-metric", input="Hi", actual_output="a")
 """
@@ -112,7 +115,7 @@ def session(project, *options):
 
 @pytest.mark.parametrize("options", [(), ("-n", "2")])
 def test_a_pytest_session_is_one_run(project, options):
-    shown = session(project, "-k", "not unjudged", *options)
+    shown = session(project, "-k", "both or twice", *options)
     assert len(project.run("runs", "--json").json) == 1
     assert [(each["id"].partition("::")[2], each["metric"], each["status"]) for each in shown["results"]] == [
         ("test_both[BAD]", "Toxicity", "fail"),
@@ -126,5 +129,6 @@ def test_a_pytest_session_is_one_run(project, options):
     assert project.run("show", "--by", "input", "--out", "r.html", "--out", "r.xml", "--out", "r.csv").status == 0
 
 
-def test_a_session_with_an_assertion_that_got_no_result_does_not_pass(project):
-    assert session(project, "-k", "twice or unjudged")["verdict"] == "undecided"
+@pytest.mark.parametrize("other", ["unjudged", "crashes"])
+def test_a_session_with_a_test_that_got_no_result_does_not_pass(project, other):
+    assert session(project, "-k", f"twice or {other}")["verdict"] == "undecided"

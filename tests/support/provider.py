@@ -173,7 +173,7 @@ class Provider:
 def _tokens(says):
     tokens = []
     for piece in re.finditer(r"\d|[A-Za-z_]+|[^\w]+|.", says.text):
-        is_score = re.search(r'"score":\s*$', says.text[: piece.start()])
+        is_score = re.search(r'"(score|winner)":\s*$', says.text[: piece.start()])
         # Every other digit is a decoy: a reader that looks at the wrong token gets a wrong score.
         chances = (says.alternatives if is_score else {"1": 0.9} if piece[0].isdigit() else None) or {piece[0]: 1.0}
         top = [{"token": token, "logprob": math.log(chance)} for token, chance in chances.items()]

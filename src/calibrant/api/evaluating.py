@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from calibrant.api.runtime import MetricLike, judge_spec, named_metric, runtime
 from calibrant.core import markup
-from calibrant.core.case import LATENCY, Case
+from calibrant.core.case import BASELINE, LATENCY, VARIANTS, Case
 from calibrant.core.errors import RunStoppedError
 from calibrant.core.formats import percent, percent_range
 from calibrant.core.names import fold
 from calibrant.core.notices import notices
 from calibrant.core.result import Result
-from calibrant.core.summary import MetricSummary
+from calibrant.core.summary import MetricSummary, variant_name
 from calibrant.core.verdict import Caveat, State
 from calibrant.metrics.metric import Metric
 from calibrant.project.workspace import Workspace
@@ -27,6 +27,9 @@ from calibrant.runs import history, lifecycle
 from calibrant.runs.config import RunConfig
 from calibrant.runs.preparing import prepare, prepare_metrics
 from calibrant.runs.report import RunReport
+
+if TYPE_CHECKING:
+    from calibrant.runs.experiments import Table
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -59,6 +62,11 @@ class Evaluation:
     def caveats(self) -> Sequence[Caveat]:
         return self.report.verdict.caveats
 
+    @property
+    def experiment(self) -> dict[str, Any]:
+        """For each metric: the `winner` if one is shown, the `conclusion` in words, and the `variants`' figures."""
+        return {each.metric: each.as_dict() for each in self.report.experiment}
+
     def __bool__(self) -> bool:
         """So that `assert evaluate(...)` cannot pass on a gate that is not met."""
         return self.passed
@@ -73,10 +81,12 @@ class Evaluation:
         """The rows, with each metric's `NAME_status`, `NAME_score` and `NAME_reason`. A DataFrame keeps its index."""
         import pandas as pd
 
-        frame = pd.DataFrame([{"id": case.id, **case.fields} for case in self.cases])
+        frame = pd.DataFrame([_flat(case) for case in self.cases])
         if self._frame is not None:
+            repeats = self.report.run.summaries[0].repeats
             # Rows that are wholly empty were not read.
-            own, read = self._frame[self._frame.notna().any(axis=1)].head(len(frame)), frame
+            own, read = self._frame[self._frame.notna().any(axis=1)].head(len(frame) // repeats), frame
+            own = own.iloc[[at for at in range(len(own)) for _ in range(repeats)]]
             spelled = {fold(str(name)) for name in own.columns}
             frame = own.assign(**{name: read[name].to_numpy() for name in read if fold(name) not in spelled})
             if self.report.run.definition["calls_a_function"] or self.report.run.definition["connector"]:
@@ -104,13 +114,26 @@ class Evaluation:
         first = [(each.id, each.metric, each.status, each.reason[:300]) for each in islice(unpassed, 10)]
         return (
             markup.paragraph(f"{self.report.verdict.headline}.", " ".join(each.text for each in self.caveats))
+            + "".join(map(variants_html, self.report.experiment))
             + markup.table(header, figures)
             + (markup.table(("First rows that did not pass", "Metric", "Status", "Why"), first) if first else "")
         )
 
     def __repr__(self) -> str:
         rates = ", ".join(f"{name}: {each.passed}/{each.rows} pass" for name, each in self.metrics.items())
-        return f"<Evaluation {self.report.verdict.headline.lower()}; {rates}>"
+        found = "".join(f" {each.metric}: {each.sentence}" for each in self.report.experiment)
+        return f"<Evaluation {self.report.verdict.headline.lower()}; {rates}{'.' * bool(found)}{found}>"
+
+
+def variants_html(table: "Table") -> str:
+    return markup.paragraph(table.metric, table.sentence) + markup.table(table.header, table.rows)
+
+
+def _flat(case: Case) -> dict[str, Any]:
+    fields = dict(case.fields)
+    variants = fields.pop(VARIANTS, {}).items()
+    given = {variant_name(key, name): value for name, own in variants for key, value in own.items() if key != BASELINE}
+    return {"id": case.id, **fields, **given}
 
 
 def _takes(_config: Callable[P, RunConfig]) -> Callable[[Callable[..., T]], Callable[Concatenate[Metrics, P], T]]:
@@ -146,6 +169,7 @@ async def aevaluate(metrics: Metrics, data: Any = None, **options: Any) -> Evalu
         stored = Exportable.stored(workspace, history.report(workspace, run, by=config.by))
         results = history.with_logs(workspace, list(stored.results()))
         frame = data.copy() if hasattr(data, "itertuples") else None
+        _ = stored.report.experiment  # While the store is still open.
         return Evaluation(stored.report, results, list(stored.cases()), frame)
 
 

@@ -76,7 +76,7 @@ async def preview_flips(workspace: Workspace, preset: ListedMetric, edited: Metr
     run, index = recent
     runs = workspace.store.runs
     step = math.ceil(run.size / _STORED_ROWS)
-    scored = zip(runs.cases(run), runs.results(run, index), strict=True)
+    scored = zip(runs.cases(run, variant=run.summaries[index].variant), runs.results(run, index), strict=True)
     cases = [case for case, result in islice(scored, 0, None, step) if result.score is not None]
     if errors := lint.unknown_fields(edited, {name for case in cases for name in case.fields}):
         raise UsageError(Message.lines(errors))

@@ -85,15 +85,27 @@ def show(
 
 @commands.command()
 def compare(
-    before: Annotated[str, typer.Argument(metavar="A", help="The earlier run: an id or a results file.")],
+    before: Annotated[str, typer.Argument(metavar="A", help="The earlier run: an id, a name or a results file.")],
     after: Annotated[str, typer.Argument(metavar="B", help="The later one.")],
+    more: Annotated[list[str] | None, typer.Argument(metavar="[C]...", help="Each is compared with A.")] = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Pair two runs' rows by id, and test whether their flips and scores differ by more than noise."""
-    from calibrant.cli.run_display import show_caveats, show_change
+    """Pair runs' rows by id, and test whether their flips and scores differ by more than noise."""
+    from calibrant.cli.run_display import show_caveats, show_change, show_variants
     from calibrant.runs import baselines
     from calibrant.runs.comparison import compare_both_ways, comparison_as_dict, verdict_of
 
+    if more:
+        from calibrant.runs.contenders import compare_many
+
+        with shared.current_workspace() as workspace:
+            tables, verdict = compare_many(workspace, [before, after, *more])
+        if as_json:
+            say_json(verdict.as_dict() | {"metrics": {each.metric: each.as_dict() for each in tables}})
+        else:
+            show_variants(tables)
+            show_caveats(verdict)
+        raise typer.Exit(shared.EXIT_STATUSES[verdict.state])
     with shared.current_workspace() as workspace:
         baseline = baselines.load_baseline(workspace, before)
         changes = compare_both_ways(baseline, baselines.results_at(workspace, after))

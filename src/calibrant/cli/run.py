@@ -51,6 +51,14 @@ def run(
     min_pass_rate: Annotated[
         float | None, typer.Option(min=0, max=1, metavar="SHARE", help="Replaces the gate's minimums.")
     ] = None,
+    min_mean: Annotated[
+        float | None, typer.Option(min=0, max=1, metavar="SCORE", help="The lowest mean score that meets the gate.")
+    ] = None,
+    max_latency: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Within which 95% of the application's answers must come.")
+    ] = None,
+    repeats: Annotated[int | None, typer.Option(metavar="N", help="Ask the application each row N times.")] = None,
+    name: Annotated[str | None, typer.Option(metavar="TEXT", help="Name the run, for `show` and `compare`.")] = None,
     locked: Annotated[bool, typer.Option("--locked", help="Refuse if anything differs from calibrant.lock.")] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Estimate requests, tokens and cost. No call is made.")
@@ -100,8 +108,15 @@ def run(
         target, resume = resume, _LATEST  # As in `run --resume support`.
     changeable: dict[str, Any] = {"max_cost": max_cost, "concurrency": concurrency, "baseline": baseline}
     changeable |= {"by": by or (), "resume": resume or resume is not None}
-    scoring = {"judge": judge, "recorded": recorded, "overrides": settings, "explain": explain, "fresh": fresh}
-    gating = {"min_pass_rate": min_pass_rate, "locked": locked}
+    scoring: dict[str, Any] = {
+        "judge": judge,
+        "recorded": recorded,
+        "overrides": settings,
+        "explain": explain,
+        "fresh": fresh,
+    }
+    gating = {"min_pass_rate": min_pass_rate, "min_mean": min_mean, "max_latency": max_latency, "locked": locked}
+    scoring |= {"repeats": repeats, "name": name}
     config = shared.config(data, column, encoding, sheet, limit=limit, **scoring, **gating, **changeable)
     with shared.current_workspace() as workspace:
         if queue:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import astuple
 from itertools import starmap
+from typing import TYPE_CHECKING
 
 from calibrant.cli.terminal import STATUS_STYLES, Cell, say, table
 from calibrant.core import formats
@@ -15,6 +16,9 @@ from calibrant.runs.estimate import Estimate
 from calibrant.runs.metric_report import MetricReport, pass_rate
 from calibrant.runs.report import RunReport
 
+if TYPE_CHECKING:
+    from calibrant.runs.experiments import Table
+
 _BARS = "·▁▂▃▄▅▆▇█"
 _MOST_FLIPS = 20
 _EXCERPT = 600
@@ -24,9 +28,19 @@ def show_report(report: RunReport) -> None:
     say((report.run.name, "bold"), f"  run {report.run.id}, {count(report.run.size, 'row')}")
     for metric in report.metrics:
         _show_metric(metric)
+    show_variants(report.experiment)
     say()
     say((report.verdict.headline, "bold green" if report.verdict.state == "met" else "bold red"))
     show_caveats(report.verdict)
+
+
+def show_variants(tables: Sequence["Table"]) -> None:
+    for each in tables:
+        say()
+        say((each.metric, "bold"), f"  {count(len(each.ids), 'row')}")
+        table(each.header, each.rows)
+        for sentence in each.conclusion:
+            say(f"  {sentence}")
 
 
 def show_caveats(verdict: Verdict) -> None:
@@ -49,6 +63,7 @@ def _show_metric(metric: MetricReport) -> None:
         "Pass rate": f"{percent(summary.pass_rate)} {interval}, minimum {percent(metric.minimum)}",
         "Corrected": correction and f"{formats.figure(corrected, as_percent=True)} {correction}",
         "Scores": f"0 {_histogram(summary)} 1   mean {number(summary.mean)}, threshold {summary.threshold:g}",
+        **metric.more_figures,
         "Decided by": formats.stages(summary),
         "Band": metric.standing,
         "Cost": f"{money(spent.cost)} for {count(spent.calls, 'judge call')}, {tokens}",

@@ -11,6 +11,11 @@ from calibrant.core.media import named
 
 REQUIRED_FIELDS = ("input", "actual_output")
 STANDARD_FIELDS = (*REQUIRED_FIELDS, "expected_output", "retrieval_context", "tools_called")
+BASELINE = "baseline_output"
+"""What a pairwise metric compares the output with."""
+JUDGED_TEXTS = (*STANDARD_FIELDS, BASELINE)
+VARIANTS = "(variants)"
+"""In an experiment's row: the fields that each variant gave, by its name."""
 LATENCY = "latency"
 """The field that holds the seconds which the application took."""
 
@@ -29,7 +34,7 @@ class Case:
     def has(self, name: str) -> bool:
         """Whether the field holds a value. An empty output counts, and is judged like any other. A null does not."""
         value = self.value(name)
-        if name in REQUIRED_FIELDS:
+        if name in REQUIRED_FIELDS or name == BASELINE:
             return value is not None
         # That no tool was called, or expected, is a fact to judge. An empty reference or context is a gap.
         return not is_blank(value) or (value == [] and name not in ("expected_output", "retrieval_context"))
@@ -42,7 +47,25 @@ class Case:
     @property
     def mark(self) -> str:
         """A short hash of the input and the output, by which a row is known again under another id."""
-        return digest([self.text(name).split() for name in REQUIRED_FIELDS], 8)
+        names = (*REQUIRED_FIELDS, BASELINE) if BASELINE in self.fields else REQUIRED_FIELDS
+        return digest([self.text(name).split() for name in names], 8)
+
+    def of_variant(self, name: str) -> "Case":
+        """An experiment's row as that variant's metrics saw it. Without a name, as the first's did."""
+        if VARIANTS not in self.fields:
+            return self
+        shared = dict(self.fields)
+        given = shared.pop(VARIANTS)
+        return Case(self.id, shared | given.get(name or next(iter(given)), {}))
+
+    def amount(self, name: str) -> float | None:
+        """The field as a number that cannot be negative, such as a latency, if it is one."""
+        if (value := self.fields.get(name)) is None or isinstance(value, bool):
+            return None
+        try:
+            return float(value) if 0 <= float(value) < 1e12 else None
+        except (TypeError, ValueError, OverflowError):
+            return None
 
     def value(self, name: str) -> Any:
         return self.id if name == "id" else self.fields.get(name)

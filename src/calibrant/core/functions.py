@@ -10,8 +10,8 @@ from typing import Any
 
 from calibrant.core.hashing import digest
 
-_SETTING = re.compile(r"(?i)model|deployment|temperature|effort|config|settings|options|client|llm")
-_CREDENTIAL = re.compile(r"(?i)key|token|secret|password|^_")
+_SETTING = re.compile(r"(?i)model|deployment|temperature|effort|top_|max_|seed|config|settings|options|client|llm")
+_CREDENTIAL = re.compile(r"(?i)key|token$|secret|password")
 _DEEPEST = 6
 
 
@@ -38,7 +38,7 @@ def code_in(code: CodeType) -> Iterator[CodeType]:
 def _described(value: Any, home: str, depth: int) -> Any:
     if value is None or isinstance(value, str | int | float | bytes):
         return repr(value)
-    if depth > _DEEPEST or isinstance(value, ModuleType | type):
+    if depth > _DEEPEST or isinstance(value, ModuleType):
         return getattr(value, "__name__", "")
     if isinstance(value, partial):
         home, parts = value.func.__module__, [value.func, *value.args, *sorted(value.keywords.items())]
@@ -51,9 +51,21 @@ def _described(value: Any, home: str, depth: int) -> Any:
     elif isinstance(value, tuple):
         parts = list(value)
     else:
-        held = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
-        parts = [type(value).__name__, *(each for each in held.items() if _is_setting(*each))]
+        held = value if isinstance(value, Mapping) else _attributes(value)
+        parts = [type(value).__name__, *(_setting(*each) for each in held.items() if _is_setting(*each))]
     return [_described(part, home, depth + 1) for part in parts]
+
+
+def _attributes(owner: Any) -> dict[str, Any]:
+    """Its own, and the values that its classes give it."""
+    homes = (*reversed((owner if isinstance(owner, type) else type(owner)).__mro__), owner)
+    held = {name: value for each in homes for name, value in getattr(each, "__dict__", {}).items()}
+    return {name: value for name, value in held.items() if name[:2] != "__" and not hasattr(value, "__get__")}
+
+
+def _setting(name: Any, value: Any) -> tuple[Any, Any]:
+    """A list is taken for a log that grows, unless its name says that it is a setting."""
+    return name, tuple(value) if isinstance(value, list) and _SETTING.search(str(name)) else value
 
 
 def _is_setting(key: Any, value: Any) -> bool:
@@ -65,7 +77,7 @@ def _state(owner: Any, method: Any = None) -> tuple[Any, ...]:
     """The object's attributes, less those that the method assigns."""
     code = getattr(method or type(owner).__call__, "__code__", None)
     assigned = _assigned(list(code_in(code))) if code else set()
-    return tuple(each for each in getattr(owner, "__dict__", {}).items() if each[0] not in assigned)
+    return tuple(_setting(*each) for each in _attributes(owner).items() if each[0] not in assigned)
 
 
 def _function_parts(function: FunctionType) -> list[Any]:
@@ -73,11 +85,14 @@ def _function_parts(function: FunctionType) -> list[Any]:
     names = {name for code in codes for name in code.co_names}
     read = {name: function.__globals__[name] for name in sorted(names & function.__globals__.keys())}
     read |= {**inspect.getclosurevars(function).nonlocals, **(function.__kwdefaults__ or {})}
+    for module in [each for each in read.values() if isinstance(each, ModuleType)]:
+        held = ((name, vars(module).get(name)) for name in sorted(names))
+        read |= {f"{module.__name__}.{name}": each for name, each in held if isinstance(each, str | int | float | dict)}
     assigned = _assigned(codes)
     return [
         _text(function, codes),
         function.__defaults__,
-        *(item for name, item in read.items() if name not in assigned),
+        *(_setting(name, item)[1] for name, item in read.items() if name not in assigned),
     ]
 
 

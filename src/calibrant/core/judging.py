@@ -21,8 +21,9 @@ class Option:
 class Question:
     """An instruction and ordered options. Its texts keep their `{{name}}` references to the evidence."""
 
-    kind: Literal["rating", "criterion"]
-    """A rating's labels are consecutive integers. A criterion's are verdicts, from `none` to `fully`."""
+    kind: Literal["rating", "criterion", "preference"]
+    """A rating's labels are consecutive integers. A criterion's are verdicts, from `none` to `fully`.
+    A preference's are 1 and 2, for the evidence `output_1` and `output_2`."""
     instruction: str
     options: tuple[Option, ...]
     """From worst to best, then `not_applicable` if `when` is set."""

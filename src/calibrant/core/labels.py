@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from calibrant.core.case import STANDARD_FIELDS, Case, spelled_out
+from calibrant.core.case import BASELINE, JUDGED_TEXTS, STANDARD_FIELDS, Case, spelled_out
 from calibrant.core.errors import UsageError
 from calibrant.core.hashing import digest
 from calibrant.core.limits import MAX_NOTE_CHARACTERS
@@ -18,15 +18,19 @@ CORRECTOR = "correction"
 
 NOTE_COLUMNS = ("label_note", "note", "notes", "comment", "comments", "why", "critique")
 LABEL_FORMS = "a whole number, pass or fail, yes or no, good or bad, or none, minor, partial, mostly or fully"
+PREFERENCES = ("baseline", "tie", "actual")
+"""Which of two outputs is the better, as 1 to 3."""
 
 _SPELLINGS = {
     **dict.fromkeys(("pass", "passed", "yes", "y", "true", "correct", "good", "✓", "✔"), "pass"),
     **dict.fromkeys(("fail", "failed", "no", "n", "false", "incorrect", "bad", "✗", "✘"), "fail"),
-    **{verdict: verdict for verdict in VERDICTS},
+    **{verdict: verdict for verdict in (*VERDICTS, *PREFERENCES)},
     "partially": "partial",
     "full": "fully",
 }
-_NUMBERS = {"fail": 0, "pass": 1} | {verdict: number for number, verdict in enumerate(VERDICTS, 1)}
+_NUMBERS = {"fail": 0, "pass": 1} | {
+    word: number for words in (VERDICTS, PREFERENCES) for number, word in enumerate(words, 1)
+}
 
 
 def tidy_label(typed: str) -> str | None:
@@ -51,9 +55,15 @@ def label_number(label: str) -> int:
 
 def span_of_words(labels: Collection[str]) -> tuple[int, int] | None:
     """The scale that the labels' words imply, or None if all are numbers."""
-    spans = {(1, 5) if label in VERDICTS else (0, 1) for label in labels if label in _NUMBERS}
+    spans = {
+        (1, 5) if label in VERDICTS else (1, 3) if label in PREFERENCES else (0, 1)
+        for label in labels
+        if label in _NUMBERS
+    }
     if len(spans) > 1:
-        raise UsageError("The labels mix pass or fail with graded verdicts. Use one kind for each thing labelled.")
+        raise UsageError(
+            "The labels mix pass or fail with graded verdicts or preferences. Use one kind for each thing labelled."
+        )
     if any(not low <= label_number(label) <= high for low, high in spans for label in labels):
         raise UsageError("The labels mix words with numbers from another scale. Use one scale throughout.")
     return spans.pop() if spans else None
@@ -65,11 +75,15 @@ class CorpusRow:
     stratum: str = ""
     weight: float = 1.0
     """How many rows of the data that it was drawn from this one stands for."""
+    stored_key: str = field(default="", compare=False)
 
     @cached_property
     def key(self) -> str:
         """A label belongs to the text: the same id with another output is another row."""
-        return digest([self.case.id, *(spelled_out(self.case.value(name)).split() for name in STANDARD_FIELDS)])
+        names = JUDGED_TEXTS if BASELINE in self.case.fields else STANDARD_FIELDS
+        return self.stored_key or digest(
+            [self.case.id, *(spelled_out(self.case.value(name)).split() for name in names)]
+        )
 
     @property
     def group(self) -> str:

@@ -9,6 +9,7 @@ from calibrant.core.hashing import digest
 
 _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)(?:;[\w=.-]+)*;base64,")
 _OTHER_PARTS = ("input_audio", "audio", "file", "input_file", "document", "video", "video_url")
+_HOLDS_A_FILE = {"data", "file_data", "file_id", "file_url"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,9 @@ def as_media(part: Any) -> Media | None:
         url = str(part.get("uri") or _data_url(part["mime_type"], part.get("content")))
         return Media(str(part.get("modality") or part.get("mime_type") or "file").partition("/")[0][:20], url)
     held = part.get(kind, source or part) if kind in _OTHER_PARTS else None
-    has_bytes = isinstance(held, dict) and held.get("type") != "text" and {"data", "file_data"} & held.keys()
+    if kind == "document" and isinstance(source, dict) and source.get("type") == "url":
+        return Media("file", "")
+    has_bytes = isinstance(held, dict) and held.get("type") != "text" and _HOLDS_A_FILE & held.keys()
     return Media("file", "") if has_bytes else None
 
 

@@ -72,6 +72,12 @@ class Result:
     preset: str | None = field(default=None, repr=False)
     """The stem of the metric's file. A comparison knows a retitled metric by it."""
     arithmetic: str = field(default="", repr=False)
+    tags: Sequence[str] = field(default=(), repr=False, compare=False)
+    """Facts that a summary counts, such as `win`."""
+    latency: float | None = field(default=None, repr=False, compare=False)
+    """The row's `latency`: the application's seconds."""
+    application_cost: float | None = field(default=None, repr=False, compare=False)
+    """The row's `cost`."""
     calls: tuple[Call, ...] = field(default=(), repr=False, compare=False)
     features: Features = field(default=NO_FEATURES, repr=False, compare=False)
     """They are not stored."""

@@ -5,14 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
+from decimal import ROUND_CEILING, Context
 from itertools import groupby
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from calibrant.core.case import Case
 from calibrant.core.result import Result, Status
 
 HISTOGRAM_BINS = 10
 _SILENT_SECONDS = 10
+_THREE_DIGITS = Context(3, ROUND_CEILING)
 
 RunState = Literal["loading", "running", "cancelling", "done", "stopped"]
 
@@ -73,20 +75,47 @@ class MetricSummary:
     """While rows are counted: each group's passes and rows."""
     group_counts: list[list[int]] = field(default_factory=list, repr=False)
     """`groups` as it is stored: passes, rows, and how many groups have those."""
+    variant: str = ""
+    """In an experiment, whose outputs it scored. The name then ends with it, in brackets."""
+    compares: bool = False
+    repeats: int = 1
+    repeated: dict[str, list[int]] = field(default_factory=dict, repr=False)
+    """As `groups`, for the repeats of each row."""
+    repeat_counts: list[list[int]] = field(default_factory=list, repr=False)
+    tags: dict[str, int] = field(default_factory=dict)
+    latencies: dict[str, int] = field(default_factory=dict, repr=False)
+    """How many rows took each number of seconds, rounded up to three digits."""
+    application_cost: float | None = None
+
+    @property
+    def metric_name(self) -> str:
+        return self.name.removesuffix(variant_name("", self.variant)) if self.variant else self.name
 
     @property
     def key(self) -> str:
         """What labels, calibrations and the lock know the metric by."""
-        return self.preset or self.name
+        return self.preset or self.metric_name
 
     @property
     def clusters(self) -> Counter[tuple[int, int]]:
         """How many groups have each count of passes and rows. A row without a group is one of its own."""
-        found = Counter((passed, rows) for passed, rows in self.groups.values())
-        found.update({(passed, rows): times for passed, rows, times in self.group_counts})
+        found = _alike(self.groups, self.group_counts)
         lone_passes = self.passed - sum(passed * times for (passed, _), times in found.items())
         lone_rows = self.rows - sum(rows * times for (_, rows), times in found.items())
         return found + Counter({(1, 1): lone_passes, (0, 1): lone_rows - lone_passes})
+
+    @property
+    def trials(self) -> Counter[tuple[int, int]]:
+        """As `clusters`, for the tries at one task: a row's repeats, or else a group's rows."""
+        return _alike(self.repeated, self.repeat_counts) if self.repeats > 1 else self.clusters
+
+    def latency(self, share: float, *, of_all_rows: bool = False) -> float | None:
+        """The seconds within which that share of the answers came. Of all rows, one without an answer never came."""
+        wanted, seen = share * (self.rows if of_all_rows else sum(self.latencies.values())), 0
+        for seconds in sorted(self.latencies, key=float):
+            if (seen := seen + self.latencies[seconds]) >= wanted - 1e-9:
+                return float(seconds)
+        return None
 
     @property
     def rows(self) -> int:
@@ -129,9 +158,15 @@ class MetricSummary:
         else:
             self.skipped += 1
         if result.group:
-            counts = self.groups.setdefault(result.group, [0, 0])
-            counts[0] += result.passed
-            counts[1] += 1
+            _count_in(self.groups, result.group, result)
+        if self.repeats > 1:
+            _count_in(self.repeated, result.id.rpartition("#")[0], result)
+        for tag in result.tags:
+            _bump(self.tags, tag)
+        if result.latency is not None:
+            _bump(self.latencies, str(_THREE_DIGITS.create_decimal(f"{result.latency:.3f}")))
+        if result.application_cost is not None:
+            self.application_cost = (self.application_cost or 0.0) + result.application_cost
         for call in result.calls:
             if call.served_model and call.served_model not in self.served_models:
                 self.served_models.append(call.served_model)
@@ -149,12 +184,29 @@ class MetricSummary:
 
     def stored(self) -> dict[str, Any]:
         counts = [[*pair, times] for pair, times in self.clusters.items()]
-        return asdict(replace(self, groups={}, group_counts=counts))
+        repeats = [[*pair, times] for pair, times in _alike(self.repeated, self.repeat_counts).items()]
+        return asdict(replace(self, groups={}, group_counts=counts, repeated={}, repeat_counts=repeats))
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
         criteria = {text: CriterionTally(**tally) for text, tally in stored["criteria"].items()}
         return cls(**{**stored, "criteria": criteria, "spending": Spending(**stored["spending"])})
+
+
+def variant_name(metric: str, variant: str) -> str:
+    return f"{metric} [{variant}]"
+
+
+def _alike(counted: Mapping[str, list[int]], stored: Iterable[list[int]]) -> Counter[tuple[int, int]]:
+    found = Counter((passed, rows) for passed, rows in counted.values())
+    found.update({(passed, rows): times for passed, rows, times in stored})
+    return found
+
+
+def _count_in(groups: dict[str, list[int]], name: str, result: Result) -> None:
+    counts = groups.setdefault(name, [0, 0])
+    counts[0] += result.passed
+    counts[1] += 1
 
 
 def _bump(counts: dict[str, int], key: str) -> None:
@@ -191,6 +243,10 @@ class Run:
         return self.state in ("running", "cancelling")
 
     @property
+    def variants(self) -> list[str]:
+        return list(self.definition.get("variants", ()))
+
+    @property
     def is_sparse(self) -> bool:
         """A test session's: each row has results only of the metrics that its test asserted."""
         return bool(self.definition.get("sparse"))
@@ -209,6 +265,17 @@ class Run:
             "rows": self.size,
             "pass_rates": {summary.name: summary.pass_rate for summary in self.summaries if summary.rows},
         }
+
+
+class Outcome(NamedTuple):
+    status: str
+    score: float | None
+    """0 where the application failed, and None where nobody knows."""
+    group: str
+
+    @classmethod
+    def of(cls, status: str, score: float | None, group: str, error: str | None) -> Self:
+        return cls(status, 0.0 if error == "application_failed" else score, group)
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,7 @@ _ROLES = {
     "function": "tool",
 }
 _TEXTS = ("text", "input_text", "output_text", "refusal")
+_BUILT_IN_CALLS = ("web_search_call", "file_search_call", "code_interpreter_call", "computer_call")
 _CALLS = (
     "tool_call",
     "tool-call",
@@ -31,6 +32,7 @@ _CALLS = (
     "custom_tool_call",
     "mcp_call",
     "mcp_tool_use",
+    *_BUILT_IN_CALLS,
 )
 _RESULTS = (
     "tool_call_response",
@@ -97,11 +99,17 @@ def _turns(message: Any, role: str) -> Iterator[Turn]:
     parts: list[Any] = []
     calls: list[Any] = []
     is_empty = True
+    # Anthropic splits one text into blocks wherever a citation begins or ends.
+    is_cited = any(isinstance(part, dict) and part.get("citations") for part in as_list(content))
     for part in as_list(content):
         if not isinstance(part, dict) or as_media(part):
             parts.append(part)
         elif (kind := as_text(part.get("type", "text" if {"text", "content"} & part.keys() else ""))) in _TEXTS:
             parts.append(next((part[key] for key in ("content", "text", "refusal") if key in part), None))
+            if is_cited and len(parts) > 1 and all(isinstance(each, str) for each in parts[-2:]):
+                parts[-2:] = ["".join(parts[-2:])]
+        elif kind == "document" and isinstance(part.get("source"), dict):
+            parts.append(part["source"].get("data") or part["source"].get("content"))
         elif kind in _CALLS:
             calls.append(tool_call(part))
         elif _is_result(kind):
@@ -149,13 +157,26 @@ def tool_call(given: Any) -> dict[str, Any]:
         "server_tool_call",
     )
     arguments = next((inner[key] for key in keys if key in inner), None)
+    if inner.get("type") in _BUILT_IN_CALLS:
+        asked = {key: inner[key] for key in ("action", "queries", "code") if key in inner}
+        return {"name": inner["type"].removesuffix("_call"), "arguments": asked}
     return {"name": as_text(inner.get("name") or inner.get("toolName")), "arguments": parsed(arguments)}
 
 
-def exchange(turns: Sequence[Turn]) -> dict[str, Any]:
-    """A row's fields. The output is the assistant's last text, and the input is all that came before it."""
+def exchange(turns: Sequence[Turn], *, is_answered_elsewhere: bool = False) -> dict[str, Any]:
+    """A row's fields. The output is the assistant's last text, and the input is all that came before it.
+
+    Where the row gets its output from elsewhere, a last question that has no answer yet is part of the input.
+    """
     said = [each for each in turns if each["role"] != "system"]
-    last = max((at for at, each in enumerate(said) if each["role"] == "assistant" and each["content"]), default=None)
+    texts = (
+        at
+        for at, each in enumerate(said)
+        if each["role"] == "assistant" and (each["content"] or "tool_calls" not in each)
+    )
+    last = max(texts, default=None)
+    if is_answered_elsewhere and any(each["role"] == "user" for each in said[last or 0 :]):
+        last = None
     instructions = "\n\n".join(as_text(each["content"]) for each in turns if each["role"] == "system")
     return {
         "input": as_input(said[:last] or [each for each in turns if each["role"] == "system"]),

@@ -27,8 +27,9 @@ from calibrant.datasets.sources import source_name
 from calibrant.datasets.tables import Record, named_records, read_records, too_large
 
 _SPOOL_IN_MEMORY = 4_000_000
-ALWAYS_TEXT = ("id", "actual_output", "expected_output")
+ALWAYS_TEXT = ("id", "actual_output", "expected_output", "baseline_output")
 _LIKE_AN_INPUT = re.compile(r"inp|prompt|quer[yi]|question|instruction|request|^(user|q|message|task)(message|text)?$")
+_LIKE_AN_OUTPUT = ("response", "answer", "output", "completion", "reply")
 _OPENS_A_LIST = re.compile(r"""\[\s*["'{\]]""")
 _JSON_WORDS = {"True": "true", "False": "false", "None": "null", "(": "[", ")": "]"}
 _PYTHON_TOKEN = re.compile(
@@ -81,6 +82,13 @@ class Dataset:
             raise UsageError(f"{source} has no rows.")
         self.digest = content.hexdigest()
 
+    def changed(self, change: Callable[[Case], Iterable[Case]], wanted: Sequence[str]) -> "Dataset":
+        """Another, with what `change` makes of each row."""
+        cases = (new for case in self for new in change(case))
+        return Dataset(
+            ((f"row {n}", {**case.fields, "id": case.id}) for n, case in enumerate(cases, 1)), self.source, wanted
+        )
+
     def encoded(self) -> Iterator[tuple[str, str]]:
         """Each row's id, and its fields as ASCII JSON."""
         self._spool.seek(0)
@@ -122,7 +130,7 @@ def _rows(
         where = f"{source}, {place}"
         fields = structured(record, where)
         if MESSAGES in fields and (MESSAGES in mapped or not {"input", *required} <= fields.keys()):
-            fields = with_conversation(fields, where)
+            fields = with_conversation(fields, where, awaits_an_answer="actual_output" not in required)
         if has_input is None and not (has_input := "input" in fields):
             _check_no_input_is_meant(fields, source)
         if has_input != ("input" in fields):
@@ -143,7 +151,7 @@ def _check_no_input_is_meant(fields: Mapping[str, Any], source: str) -> None:
         )
 
 
-def with_conversation(fields: dict[str, Any], where: str) -> dict[str, Any]:
+def with_conversation(fields: dict[str, Any], where: str, *, awaits_an_answer: bool = False) -> dict[str, Any]:
     """The row with the fields that its `messages` give. Those that it has already win."""
     messages = parsed(fields[MESSAGES])
     if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
@@ -151,7 +159,14 @@ def with_conversation(fields: dict[str, Any], where: str) -> dict[str, Any]:
     turns = turns_of(messages)
     if turns and not any(each["role"] in ("user", "assistant") for each in turns):
         raise UsageError(f"{where}: `messages` has no message of the role user or assistant.")
-    return exchange(turns) | fields | {MESSAGES: turns}
+    is_answered_elsewhere = awaits_an_answer or "actual_output" in fields
+    likely = next((name for name in fields if fold(name) in _LIKE_AN_OUTPUT), None)
+    if likely and not is_answered_elsewhere and turns and turns[-1]["role"] == "user":
+        raise UsageError(
+            f"{where}: `messages` ends with a question. Is '{likely}' its answer?",
+            remedy("map_column", field="actual_output"),
+        )
+    return exchange(turns, is_answered_elsewhere=is_answered_elsewhere) | fields | {MESSAGES: turns}
 
 
 def open_records(data: Any, columns: Columns, reading: Reading) -> tuple[str, Iterator[Record]]:

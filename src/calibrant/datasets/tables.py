@@ -14,6 +14,7 @@ from typing import Any, TextIO
 
 from calibrant.core.errors import UsageError, did_you_mean, remedy
 from calibrant.core.limits import MAX_JSON_FILE_BYTES, MAX_ROW_CHARACTERS
+from calibrant.core.names import fold
 from calibrant.datasets.arrow import arrow_rows
 from calibrant.datasets.columns import Columns, Finder
 from calibrant.datasets.conversations import is_message
@@ -124,7 +125,18 @@ def named_records(items: Iterable[tuple[str, Any]], columns: Columns, source: st
             if any(value is not None for value in record.values()):
                 names, derived = names_for(tuple(record))
                 fields = dict(zip(names, record.values(), strict=True))
+                if isinstance(fields.get("actual_output"), dict) and "actual_output" not in columns.mapped:
+                    _refuse_a_wrapper(str([*record][names.index("actual_output")]), f"{source}, {place}")
                 yield place, fields | {name: find(record) for name, find in derived.items()} if derived else fields
+
+
+def _refuse_a_wrapper(column: str, where: str) -> None:
+    """Under another tool's name, an object is more likely an API's reply than the answer itself."""
+    if fold(column) != fold("actual_output"):
+        raise UsageError(
+            f"{where}: '{column}' is an object. Say where the answer is in it.",
+            remedy("map_column", field="actual_output"),
+        )
 
 
 def _distinct(names: list[str], where: str) -> list[str]:

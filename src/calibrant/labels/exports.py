@@ -1,24 +1,27 @@
 """The exports of Label Studio and Argilla, as one record for each label. Their models' suggestions are no labels."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from calibrant.core.case import as_text
 from calibrant.core.errors import UsageError
-from calibrant.core.labels import NOTE_COLUMNS, tidy_label
+from calibrant.core.labels import NOTE_COLUMNS
 from calibrant.datasets.conversations import as_list
 
 Answers = dict[str, dict[str, Any]]
 """By annotator, then by question."""
 
 _RESPONSES = ".responses"
+_FREE_TEXT = re.compile(r"(?i)note|comment|reason|explanation|feedback|rationale")
 
 
 def unpack(item: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
     """Any other record is passed on as it is."""
     try:
         if isinstance(item.get("data"), dict) and isinstance(item.get("annotations"), list):
-            yield from _records({"id": item.get("id"), **item["data"]}, _label_studio(item))
+            # The task's own id is Label Studio's count, which says nothing of the rows' ids.
+            yield from _records(item["data"], _label_studio(item))
         elif isinstance(item.get("fields"), dict) and isinstance(item.get("responses"), dict):
             yield from _records(
                 {**(item.get("metadata") or {}), "id": item.get("id"), **item["fields"]}, _argilla(item["responses"])
@@ -64,10 +67,8 @@ def _argilla(responses: Mapping[str, Any]) -> Answers:
     answers: Answers = {}
     for question, given in responses.items():
         for each in (each for each in given or () if each.get("status") in (None, "submitted")):
-            is_note = isinstance(each["value"], str) and " " in each["value"].strip() and not tidy_label(each["value"])
-            answers.setdefault(as_text(each.get("user_id")), {})[
-                "" if is_note or question in NOTE_COLUMNS else question
-            ] = each["value"]
+            is_note = question in NOTE_COLUMNS or _FREE_TEXT.search(question)
+            answers.setdefault(as_text(each.get("user_id")), {})["" if is_note else question] = each["value"]
     return answers
 
 

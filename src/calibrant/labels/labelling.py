@@ -64,10 +64,11 @@ def sample_run(
     """Stratified by a column, or else by what failed and by score band, so that rare failures get labelled."""
     runs = workspace.store.runs
     run = runs.get(run_id)
-    keys = [each["preset"] or each["definition"]["name"] for each in run.definition["metrics"]]
+    keys = [each.key for each in run.summaries]
     if key not in keys:
         raise UsageError(f"The run {run.id} did not score '{metric.name}'. It scored: {', '.join(keys)}.")
-    pairs = zip(runs.cases(run), runs.results(run, keys.index(key)), strict=True)
+    variant = run.summaries[keys.index(key)].variant
+    pairs = zip(runs.cases(run, variant=variant), runs.results(run, keys.index(key)), strict=True)
     strata = {
         case.id: case.text(by).strip() if by else _stratum(result) for case, result in pairs if result.score is not None
     }
@@ -76,7 +77,7 @@ def sample_run(
     if not by:
         common = {stratum for stratum, _ in Counter(strata.values()).most_common(max(1, size // 5 - 1))}
         strata = {row_id: stratum if stratum in common else "other" for row_id, stratum in strata.items()}
-    return _sample(workspace, key, runs.cases(run), strata, size)
+    return _sample(workspace, key, runs.cases(run, variant=variant), strata, size)
 
 
 def sample_failure_modes(workspace: Workspace, key: str, source: Source, size: int) -> Sample:

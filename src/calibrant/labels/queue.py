@@ -11,8 +11,16 @@ from calibrant.core.case import REQUIRED_FIELDS, STANDARD_FIELDS
 from calibrant.core.corpus import span_of
 from calibrant.core.errors import UsageError
 from calibrant.core.hashing import digest
-from calibrant.core.labels import ADJUDICATED, CORRECTOR, CorpusRow, Label, checked_note, label_number, tidy_label
-from calibrant.core.result import VERDICTS
+from calibrant.core.labels import (
+    ADJUDICATED,
+    CORRECTOR,
+    CorpusRow,
+    Label,
+    checked_note,
+    label_number,
+    span_of_words,
+    tidy_label,
+)
 from calibrant.labels.labelling import stored_corpus
 from calibrant.metrics.metric import Choice, Instruction
 from calibrant.project.catalogue import ListedMetric, live_corpora
@@ -106,7 +114,7 @@ class AnnotationQueue:
     def choice_for(self, value: str) -> Choice:
         label = tidy_label(value)
         on_scale = {label_number(choice.value): choice for choice in self.choices}
-        is_other_scale = label in (VERDICTS if len(on_scale) == 2 else ("pass", "fail"))
+        is_other_scale = span_of_words([label or ""]) not in (None, (min(on_scale), max(on_scale)))
         if label is None or is_other_scale or label_number(label) not in on_scale:
             raise UsageError(f"'{value}' is not on the scale. Use {', '.join(each.value for each in self.choices)}.")
         return on_scale[label_number(label)]
@@ -117,6 +125,9 @@ class AnnotationQueue:
             (*REQUIRED_FIELDS, *(self.metric.seen_fields or STANDARD_FIELDS), *self.metric.named_fields)
         )
         return {name: row.case.text(name) for name in names if row.case.has(name)}
+
+    def blinded(self, row: CorpusRow, annotator: str) -> tuple[dict[str, str], list[Choice]]:
+        return self.metric.blinded(self.evidence(row), self.choices, digest([row.key, annotator]))
 
     def annotator(self, name: str) -> str:
         """The name as the corpus already spells it."""

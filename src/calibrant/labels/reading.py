@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from calibrant.core.case import STANDARD_FIELDS, Case, as_text
+from calibrant.core.case import JUDGED_TEXTS, Case, as_text
 from calibrant.core.corpus import Corpus
 from calibrant.core.errors import UsageError, did_you_mean, remedy
 from calibrant.core.labels import ADJUDICATED, CorpusRow, Label, label_number, tidy_label
@@ -165,9 +165,7 @@ def _row_of(
 
 def _says_the_same(stored: Case, given: Case) -> bool:
     """A sheet that has lost columns on its way round the annotators is still about the stored row."""
-    return all(
-        stored.text(name).split() == given.text(name).split() for name in STANDARD_FIELDS if name in given.fields
-    )
+    return all(stored.text(name).split() == given.text(name).split() for name in JUDGED_TEXTS if name in given.fields)
 
 
 def _brought_up_to_date(stored: CorpusRow, given: CorpusRow) -> CorpusRow:
@@ -175,10 +173,13 @@ def _brought_up_to_date(stored: CorpusRow, given: CorpusRow) -> CorpusRow:
     newer = {
         name: value
         for name, value in given.case.fields.items()
-        if name not in STANDARD_FIELDS and given.case.text(name).split() != stored.case.text(name).split()
+        if name not in JUDGED_TEXTS and given.case.text(name).split() != stored.case.text(name).split()
     }
     return CorpusRow(
-        Case(stored.case.id, {**stored.case.fields, **newer}), stored.stratum or given.stratum, stored.weight
+        Case(stored.case.id, {**stored.case.fields, **newer}),
+        stored.stratum or given.stratum,
+        stored.weight,
+        stored.key,
     )
 
 

@@ -94,10 +94,10 @@ class _Run(_Numbered):
         self.key, self.size = f"run:{self._run.id}", self._run.size
 
     def cases(self) -> Iterable[Case]:
-        return (case for case in self._runs.cases(self._run) if case.has("actual_output"))
+        return (case for case in self._runs.cases(self._run, variant="") if case.has("actual_output"))
 
     def case(self, at: int) -> Case:
-        return next(self._runs.cases(self._run, range(at, at + 1)))
+        return next(self._runs.cases(self._run, range(at, at + 1), variant=""))
 
 
 class _Monitor:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from calibrant.core.case import STANDARD_FIELDS, as_text
+from calibrant.core.case import JUDGED_TEXTS, as_text
 from calibrant.core.errors import UsageError, did_you_mean, remedy
 from calibrant.core.labels import CORRECTOR, LABEL_FORMS, NOTE_COLUMNS, label_number, tidy_label
 from calibrant.core.names import fold
@@ -23,7 +23,7 @@ UNNAMED = "annotator"
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
 ABOUT_LABELS = ("dimension", "criterion", "annotator", "label", "labelled_by", "rubric_version", "label_note")
 ABOUT_ROWS = ("stratum", "sampling_weight", "held_out")
-_NEVER_LABELS = ("id", "group", *NOTE_COLUMNS, *STANDARD_FIELDS, MESSAGES, *ABOUT_LABELS, *ABOUT_ROWS)
+_NEVER_LABELS = ("id", "group", *NOTE_COLUMNS, *JUDGED_TEXTS, MESSAGES, *ABOUT_LABELS, *ABOUT_ROWS)
 _LABEL_COLUMN = re.compile(r"(?i)labels?[\s_:.(-]+(.+?)\)?|(.+?)[\s_:.-]+label")
 _AS_JSON = " (json)"
 """Marks a column whose values a spreadsheet's cells would not give back as they are."""
@@ -285,7 +285,7 @@ def _json(value: Any) -> str:
 def _survives(column: str, value: Any) -> bool:
     """Whether a cell gives the value back."""
     if isinstance(value, str):
-        return not _NOT_KEPT.search(value.replace("\r\n", "\n") if column in STANDARD_FIELDS else value)
+        return not _NOT_KEPT.search(value.replace("\r\n", "\n") if column in JUDGED_TEXTS else value)
     if isinstance(value, list | dict):
         return bool(structured({column: json.dumps(value)}, column)[column] == value)
     return not isinstance(value, bool) and (not isinstance(value, float) or column == "sampling_weight")

@@ -32,6 +32,7 @@ class Grade:
     standard_error: float = 0.0
     decided_by: str = "judge"
     features: Features = NO_FEATURES
+    tags: tuple[str, ...] = ()
 
     def passes(self, threshold: float) -> bool:
         """A check has a bar of its own, so the threshold is not applied to its value again."""

@@ -78,6 +78,8 @@ class Metric(Definition):
     rubric_keys: ClassVar[frozenset[str]] = frozenset()
     """The keys that the judge and the annotators are asked. Editing one gives labels a new rubric version."""
     needs_judge: ClassVar[bool] = True
+    compares: ClassVar[bool] = False
+    """Whether it judges the output against `baseline_output`, so that 0.5 is a tie."""
 
     name: Text
     description: str = ""
@@ -110,6 +112,10 @@ class Metric(Definition):
         """The last word on the grades of its judge, whether that is one model, a panel or an escalation."""
         return grader
 
+    def tags(self, case: Case, score: float) -> tuple[str, ...]:
+        """Facts about a scored row, for the summary to count."""
+        return ()
+
     def was_tuned_on(self, case: Case) -> bool:
         """Whether the row shaped what the judge is told, so that it cannot measure the judge."""
         return False
@@ -132,6 +138,10 @@ class Metric(Definition):
     def label_choices(self, *, binary: bool, criterion: str = "") -> list[Choice]:
         """What annotators choose from, from worst to best."""
         return [Choice(label, label.capitalize()) for label in (("fail", "pass") if binary else VERDICTS)]
+
+    def blinded(self, shown: dict[str, str], choices: list[Choice], seed: str) -> tuple[dict[str, str], list[Choice]]:
+        """A row's texts and choices as an annotator gets them."""
+        return shown, choices
 
     def label_scores(self, low: int, high: int) -> dict[int, float]:
         """The score that a row would get if the judge agreed with its label. A label that cannot pass is left out."""

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
-from calibrant.core.case import REQUIRED_FIELDS, STANDARD_FIELDS, Case
+from calibrant.core.case import LATENCY, REQUIRED_FIELDS, STANDARD_FIELDS, Case
 from calibrant.core.errors import RowError
 from calibrant.core.hashing import digest
 from calibrant.core.result import Contract, Result, SkippedCriterion, Status
@@ -76,14 +77,24 @@ class Scorer:
             arithmetic=grade.arithmetic,
             calls=tuple(context.log),
             features=grade.features,
+            tags=() if score is None else (*grade.tags, *self.metric.tags(case, score)),
+            latency=case.amount(LATENCY),
+            application_cost=case.amount("cost"),
         )
 
     def checks_text_of(self, names: Collection[str]) -> bool:
         return any(isinstance(check, PythonCheck) or {*needs} & {*names} for _, check, needs in self._checks)
 
     def unjudged(self, case: Case, error: RowError) -> Result:
+        amounts: dict[str, Any] = {"latency": case.amount(LATENCY), "application_cost": case.amount("cost")}
         return Result(
-            id=case.id, group=case.group, metric=self.metric.name, status="error", reason=str(error), error=error.code
+            id=case.id,
+            group=case.group,
+            metric=self.metric.name,
+            status="error",
+            reason=str(error),
+            error=error.code,
+            **amounts,
         )
 
     async def reaches_judge(self, case: Case) -> bool:

@@ -39,6 +39,8 @@ def reply_keys(questions: tuple[Question, ...]) -> list[tuple[str, str]]:
     """For each question, the reply's key for its choice and for its explanation."""
     if questions[0].kind == "rating":
         return [("score", "explanation")]
+    if questions[0].kind == "preference":
+        return [("winner", "explanation")]
     return [(f"verdict_{number}", f"explanation_{number}") for number in range(1, len(questions) + 1)]
 
 
@@ -66,8 +68,8 @@ def _rubric(questions: tuple[Question, ...], wants: str, guidance: Guidance | No
         for key, schema, shape in order.get(wants, [explanation]):
             properties[key] = schema
             shapes.append(f'"{key}": {shape}')
-    if questions[0].kind == "rating":
-        template, described = "rating", _describe(questions[0])
+    if questions[0].kind != "criterion":
+        template, described = str(questions[0].kind), _describe(questions[0])
     else:
         template = "criteria"
         described = "\n\n".join(f"Criterion {n}: {_describe(each)}" for n, each in enumerate(questions, 1))
@@ -82,6 +84,8 @@ def _choice_form(question: Question) -> tuple[dict[str, Any], str]:
     if question.kind == "criterion":
         return {"type": "string", "enum": labels}, "|".join(labels)
     schema = {"type": "integer", "enum": [int(label) for label in labels]}
+    if question.kind == "preference":
+        return schema, "1 or 2, the number of the better output"
     if len(labels) == 2:
         return schema, f"{labels[1]} if the output meets the rubric, else {labels[0]}"
     if question.options[0].anchor and question.options[-1].anchor:

@@ -12,7 +12,7 @@ from calibrant.core.errors import UnreadableReplyError
 from calibrant.core.judging import Answer, JudgeRequest
 from calibrant.models.chat import reply_keys
 
-_BEFORE_SCORE = re.compile(r'(?<!\\)"score"\s*:\s*"?')
+_BEFORE_SCORE = re.compile(r'(?<!\\)"(?:score|winner)"\s*:\s*"?')
 _OPENS_OBJECT = re.compile(r'\{\s*+["}]')
 _OPENS_ANSWER = re.compile(r"\s*+(```\w*+\s*+)?\{")
 _OPENS_THOUGHT = re.compile(r"(?i)\s*+[<\[](think|thinking|thought|reasoning)[>\]]")

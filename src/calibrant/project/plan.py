@@ -11,9 +11,9 @@ from calibrant.core.case import LATENCY
 from calibrant.core.definition import AnyCase, Definition, OneOrMore, Share, Shorthand, Text, Texts
 from calibrant.core.errors import UsageError
 from calibrant.core.judge_spec import JudgeSpec
-from calibrant.core.limits import MAX_CRITERIA
+from calibrant.core.limits import MAX_CRITERIA, MAX_DRAWS, MAX_VARIANTS
 from calibrant.core.lock import ONE_ANNOTATOR, Band
-from calibrant.core.secrets import PREFIX, literal_key_in, literal_key_in_url, refuse_literal_key
+from calibrant.core.secrets import PREFIX, literal_key_in, literal_key_in_url, references_in, refuse_literal_key
 from calibrant.metrics.metric import AnyMetric
 from calibrant.project.live import Live
 
@@ -23,6 +23,10 @@ class Gate(Definition):
     """Passes over all rows, for each metric. Errors and skipped rows never help."""
     metrics: dict[Text, Share] = {}
     """A different minimum for some metrics, by name."""
+    min_mean: Share | dict[Text, Share] | None = None
+    """The lowest mean score, for every metric or for some by name. A row without a score counts as 0."""
+    max_latency: float | None = Field(default=None, gt=0)
+    """The seconds within which the application must answer 95% of the rows."""
     require: Annotated[Literal["ci", "unattended"], AnyCase] | None = None
     """The calibration band that every judged metric must hold."""
     annotators: int = Field(default=2, ge=1, le=2)
@@ -34,6 +38,27 @@ class Gate(Definition):
 
     def minimum_for(self, metric: str) -> float:
         return self.metrics.get(metric, self.min_pass_rate)
+
+    def mean_for(self, metric: str) -> float | None:
+        return self.min_mean.get(metric) if isinstance(self.min_mean, dict) else self.min_mean
+
+
+class Variant(Definition):
+    """Where one variant's outputs come from. With neither key, from the plan's connector."""
+
+    column: Text | None = None
+    """A column of the dataset."""
+    connector: Text | None = None
+    body: dict[str, Any] = {}
+    """Keys that replace those of the connector's body, such as a prompt or a model."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.column:
+            self._refuse("connector", "body", because="does not apply to a variant whose outputs are in a column")
+        if references_in(self.body) or literal_key_in(self.body):
+            raise ValueError("a variant's `body` cannot hold a secret. Give the variant a connector of its own")
+        return self
 
 
 def _entry_form(entry: object) -> str:
@@ -60,6 +85,10 @@ class Plan(Definition):
     """The worksheet to read, when several of a workbook's sheets could be the dataset."""
     connector: Text | None = None
     """A connector from calibrant.yaml that fetches `actual_output`."""
+    variants: dict[Text, Variant] = Field(default={}, max_length=MAX_VARIANTS)
+    """Versions of the application to score on the same rows, by name. Each is compared with the first."""
+    repeats: int = Field(default=1, ge=1, le=MAX_DRAWS)
+    """How many times the application is asked each row."""
     judge: JudgeSpec | None = None
     extra_fields: Texts = ()
     """The dataset columns that placeholders may show to the judge."""
@@ -72,7 +101,19 @@ class Plan(Definition):
         if self.live is None and self.data is None:
             raise ValueError("a plan needs `data`, its dataset. A monitor has `live: {sample: 1.0}` instead")
         if self.live is not None:
-            self._refuse("data", "connector", "encoding", "sheet", because="does not apply to a plan with `live`")
+            self._refuse(
+                "data",
+                "connector",
+                "encoding",
+                "sheet",
+                "variants",
+                "repeats",
+                because="does not apply to a plan with `live`",
+            )
+            self.gate._refuse("min_mean", "max_latency", because="does not apply to the gate of a plan with `live`")
+        for name, variant in self.variants.items():
+            if not (variant.column or variant.connector or self.connector):
+                raise ValueError(f"the variant '{name}' needs a `column` or a `connector`")
         return self
 
 

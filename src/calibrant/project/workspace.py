@@ -10,6 +10,7 @@ from typing import Self
 from calibrant.core.errors import UsageError, did_you_mean, remedy
 from calibrant.core.judge_spec import EscalationSpec, JudgeSpec, ModelSpec, PanelSpec
 from calibrant.core.names import fold
+from calibrant.core.summary import variant_name
 from calibrant.files import layout
 from calibrant.files.definitions import load
 from calibrant.metrics.metric import Metric, load_metric
@@ -36,11 +37,17 @@ class BoundMetric:
     judge: ResolvedJudge | None
     preset: str | None = None
     """The stem of the preset's or the built-in's file, if the metric is one."""
+    variant: str = ""
+    """In an experiment, whose outputs it scores. The metric's name then ends with it."""
+
+    def for_variant(self, variant: str) -> "BoundMetric":
+        renamed = self.metric.model_copy(update={"name": variant_name(self.metric.name, variant)})
+        return BoundMetric(renamed, self.judge, self.preset, variant)
 
     @property
     def key(self) -> str:
         """What labels, calibrations and the lock know the metric by. A preset keeps it when it is retitled."""
-        return self.preset or self.metric.name
+        return self.preset or self.metric.name.removesuffix(variant_name("", self.variant))
 
 
 class Workspace:

@@ -135,8 +135,13 @@ def _markdown(run: Exportable, path: Path) -> None:
             formats.money(summary.spending.cost),
         ]
         lines.append(f"| {' | '.join(cells)} |")
+    for table in report.experiment:
+        lines += ["", f"### {text(table.metric)}: the variants", "", text(table.sentence, None), ""]
+        rows = (table.header, ["---"] * len(table.header), *table.rows)
+        lines += [f"| {' | '.join(map(text, row))} |" for row in rows]
     for index, metric in enumerate(report.metrics):
-        details = []
+        details = [f"- {title}: {text(figures, None)}" for title, figures in metric.more_figures.items()]
+        details += [""] * bool(details)
         if change := metric.change:
             details += [f"Against the baseline: {change.sentence}", ""]
             details += [

@@ -43,6 +43,7 @@ def counterpart(
 ) -> BaselineMetric | None:
     """The same metric in the baseline, whatever its title was there."""
     twins = [each for each in baseline if (each.name, each.contract) == (name, contract)]
+    twins += [each for each in baseline if each.name == name]  # An experiment's variants share a preset.
     for key, wanted in (("preset", preset), ("contract", contract), ("name", name)):
         if found := next((each for each in (*twins, *baseline) if wanted and getattr(each, key) == wanted), None):
             return found

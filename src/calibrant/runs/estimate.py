@@ -60,7 +60,7 @@ async def estimate(runner: Runner, cases: Iterable[Case]) -> list[Estimate]:
     while page := list(islice(remaining, _ROWS_AT_ONCE)):
         rows += len(page)
         for index, scorer in enumerate(runner.scorers):
-            if runner.target:
+            if runner.spec.sources:
                 # The outputs do not exist yet, so a check might decide any row.
                 values = dict.fromkeys(scorer.metric.judged_fields, "value")
                 judged = [Case(case.id, {**values, **case.fields, "actual_output": _STAND_IN_OUTPUT}) for case in page]
@@ -92,7 +92,7 @@ def _judge_of(request: PlannedRequest) -> ModelJudge:
 
 def _unanswered(runner: Runner, planned: list[PlannedRequest]) -> list[PlannedRequest]:
     replies = runner.context.journal.replies
-    if replies is None or runner.spec.config.fresh or runner.target:
+    if replies is None or runner.spec.config.fresh or runner.spec.sources:
         return planned
     keys = [_judge_of(request).key(request.body, request.query.draw) for request in planned]
     answered = replies.look_up(keys, since=runner.spec.replies_since)

@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
 
@@ -22,6 +24,9 @@ from calibrant.project.workspace import Workspace
 from calibrant.runs.comparison import BaselineMetric, Change, compare, counterpart
 from calibrant.runs.metric_report import MetricReport
 from calibrant.runs.report import RunReport
+
+if TYPE_CHECKING:
+    from calibrant.runs.experiments import Table
 
 Comparison = tuple[list[Change], list[Caveat]]
 LABELLED_ROWS = "the labelled rows"
@@ -74,9 +79,19 @@ def report(workspace: Workspace, run: Run, *, by: Sequence[str] = ()) -> RunRepo
                 changes.get(summary.name),
                 {column: {value: parts[index] for value, parts in found.items()} for column, found in slices.items()},
                 [due.sentence(now) for due in standing.alerts if standing.evidence],
+                gate.mean_for(summary.name),
+                gate.max_latency,
             )
         )
-    return RunReport(run, metrics, notes)
+    return RunReport(run, metrics, notes, partial(_variant_tables, workspace, run))
+
+
+def _variant_tables(workspace: Workspace, run: Run) -> Sequence["Table"]:
+    if len(run.variants) < 2 or run.is_active:
+        return ()
+    from calibrant.runs.experiments import tables_of  # NumPy is slow to import.
+
+    return tables_of(workspace, [run])
 
 
 def _against_the_baseline(workspace: Workspace, run: Run) -> Comparison:
@@ -88,6 +103,8 @@ def _against_the_baseline(workspace: Workspace, run: Run) -> Comparison:
     if (kept := runs.baseline(run.id, "comparison")) is not None:
         return adapter.validate_python(kept)
     baseline = [BaselineMetric(**each) for each in runs.baseline(run.id, "metrics")]
+    if run.definition.get("against_baseline"):
+        baseline = [*_ties(workspace, run), *baseline]
     changes = compare(baseline, runs.results(run), is_a_part=bool(run.definition["limit"]))
     paired = [counterpart(baseline, each.name, each.preset, each.contract) for each in run.summaries]
     dropped = [each.name for each in baseline if not any(each is other for other in paired)]
@@ -95,6 +112,20 @@ def _against_the_baseline(workspace: Workspace, run: Run) -> Comparison:
     if run.state == "done":
         runs.keep_comparison(run.id, adapter.dump_python((changes, notes), mode="json"))
     return changes, notes
+
+
+def _ties(workspace: Workspace, run: Run) -> list[BaselineMetric]:
+    """A pairwise metric has compared each row with the baseline already, so its scores are tested against a tie."""
+    return [
+        BaselineMetric(
+            summary.name,
+            summary.preset,
+            summary.contract,
+            {row_id: (each.status, 0.5, each.group) for row_id, each in outcomes.items()},
+        )
+        for summary, outcomes in zip(run.summaries, workspace.store.runs.outcomes(run), strict=True)
+        if summary.compares
+    ]
 
 
 def settled_report(workspace: Workspace, run: Run) -> RunReport | None:
@@ -113,7 +144,8 @@ def row_in_full(workspace: Workspace, run: Run, wanted: ResultFilter) -> tuple[i
     found = workspace.store.runs.find(run, wanted, limit=len(run.summaries))
     if not found:
         raise UsageError(f"The run {run.id} has no result for this row.")
-    return found[0].position, found[0].case, with_logs(workspace, [each.result for each in found])
+    case = next(workspace.store.runs.cases(run, range(found[0].position, found[0].position + 1)))
+    return found[0].position, case, with_logs(workspace, [each.result for each in found])
 
 
 def is_calibration(run: Run) -> bool:
@@ -157,7 +189,7 @@ def prune(workspace: Workspace, days: float) -> tuple[int, int]:
 
 
 def _blank(run: Run) -> list[MetricSummary]:
-    kept = ("name", "threshold", "judge", "contract", "version", "preset", "models")
+    kept = ("name", "threshold", "judge", "contract", "version", "preset", "models", "variant")
     return [MetricSummary(**{name: getattr(each, name) for name in kept}) for each in run.summaries]
 
 

@@ -26,6 +26,7 @@ Progress = Callable[[int], None]
 """Told how many of the run's rows are done. It may raise `RunStoppedError`."""
 
 CANCELLED = "It was cancelled."
+_FROM_PYTHON = "This run got its outputs from a Python function. Resume it from that program."
 _FLUSH_ROWS = 500
 
 
@@ -40,7 +41,7 @@ def start(workspace: Workspace, prepared: PreparedRun, *, background: bool = Fal
         stopped = _unfinished(workspace, None if wanted is True else wanted, prepared)
         return resume(workspace, stopped, spec, prepared.baseline, background=background)
     # An application may answer otherwise the second time, so only a run without one is joined.
-    same = runs.latest_with(prepared.fingerprint) if background and not (spec.connector or prepared.baseline) else None
+    same = runs.latest_with(prepared.fingerprint) if background and not (spec.connectors or prepared.baseline) else None
     if same and same.task and same.state == "running":
         return same
     blank, task = _checked(workspace, spec, background=background)
@@ -67,11 +68,12 @@ def _unfinished(workspace: Workspace, reference: str | None, prepared: PreparedR
 def resume_stored(workspace: Workspace, reference: str, *, background: bool, **changes: Any) -> tuple[Run, RunSpec]:
     """Resume a run as it was, but for those changes to its config."""
     run = _unfinished(workspace, reference)
+    if run.definition.get("calls_a_function"):
+        raise UsageError(_FROM_PYTHON)
     spec = RunSpec.thaw(run.definition, workspace.root).configured(**changes)
     unscored = workspace.store.runs.pending(run.id, range(run.size))
-    has_outputs = spec.connector or next(("actual_output" in case.fields for _, case in unscored), True)
-    if run.definition.get("calls_a_function") or not has_outputs:
-        raise UsageError("This run got its outputs from a Python program. Resume it from there.")
+    if not spec.sources and not next(("actual_output" in case.fields for _, case in unscored), True):
+        raise UsageError(_FROM_PYTHON)
     baseline = load_baseline(workspace, spec.config.baseline) if spec.config.baseline else None
     return resume(workspace, run, spec, baseline, background=background), spec
 

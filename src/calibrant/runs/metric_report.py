@@ -9,8 +9,9 @@ from calibrant.core.lock import Band, Evidence, standing
 from calibrant.core.summary import MetricSummary
 from calibrant.core.verdict import Verdict
 from calibrant.runs.comparison import Change
+from calibrant.runs.preferences import Preferences
 from calibrant.stats.correction import JudgeAccuracy, corrected_pass_rate
-from calibrant.stats.rates import effective_rows, wilson_interval
+from calibrant.stats.rates import effective_rows, pass_k, wilson_interval
 
 
 def pass_rate(summary: MetricSummary) -> Figure:
@@ -35,6 +36,27 @@ class MetricReport:
     """By column, then by its value."""
     due: Sequence[str] = ()
     """Why a recalibration is due."""
+    least_mean: float | None = None
+    most_latency: float | None = None
+
+    @property
+    def pass_k(self) -> list[float]:
+        return pass_k(self.summary.trials)
+
+    @property
+    def preferences(self) -> Preferences | None:
+        return Preferences(self.summary) if self.summary.compares else None
+
+    @property
+    def more_figures(self) -> dict[str, str]:
+        """Those that only some runs have, by title."""
+        chances, summary = enumerate(self.pass_k, 1), self.summary
+        lines = {
+            "All of k tries pass": ", ".join(f"pass^{k} {chance:.3f}" for k, chance in chances),
+            "Preference": self.preferences.sentence if self.preferences else "",
+            "Latency": latency_text(summary),
+        }
+        return {title: text for title, text in lines.items() if text}
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -60,6 +82,10 @@ class MetricReport:
         return {
             **_counts(summary),
             "corrected": corrected and {"pass_rate": corrected.value, "interval": corrected.interval},
+            "variant": summary.variant or None,
+            "pass_k": self.pass_k or None,
+            "pairwise": self.preferences and self.preferences.as_dict(),
+            "latency": latency_figures(summary),
             "borderline": summary.borderline,
             "judge": summary.judge or None,
             "served_models": summary.served_models,
@@ -83,6 +109,15 @@ class MetricReport:
             },
             "baseline": self.change and self.change.as_dict(),
         }
+
+
+def latency_figures(summary: MetricSummary) -> dict[str, float | None] | None:
+    return {"median": summary.latency(0.5), "p95": summary.latency(0.95)} if summary.latencies else None
+
+
+def latency_text(summary: MetricSummary) -> str:
+    figures = latency_figures(summary)
+    return "median {median:g} s, 95% within {p95:g} s".format_map(figures) if figures else ""
 
 
 def _counts(summary: MetricSummary) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from calibrant.core.case import STANDARD_FIELDS
+from calibrant.core.case import BASELINE, STANDARD_FIELDS
 from calibrant.core.errors import Message, UsageError, did_you_mean, remedy
 from calibrant.core.judge_spec import JudgeSpec, as_spec
 from calibrant.core.names import fold
@@ -18,6 +18,7 @@ from calibrant.metrics import lint
 from calibrant.metrics.metric import AnyMetric, Metric
 from calibrant.project.plan import Gate, Plan
 from calibrant.project.workspace import BoundMetric, Workspace, as_file, named
+from calibrant.runs import experiment_setup
 from calibrant.runs.baselines import load_baseline
 from calibrant.runs.comparison import Baseline
 from calibrant.runs.config import RunConfig
@@ -100,6 +101,8 @@ def plan_data(workspace: Workspace, name: str, plan: Plan, given: Reading | None
 
 def plan_spec(workspace: Workspace, name: str, plan: Plan, config: RunConfig) -> RunSpec:
     spec = _spec(workspace, name, plan_metrics(workspace, plan), config, plan)
+    if plan.variants and not config.app:
+        return replace(spec, variants=experiment_setup.plan_variants(workspace, plan))
     if plan.connector and not config.app:
         return replace(spec, connector=(plan.connector, workspace.connector(plan.connector).located(plan.connector)))
     return spec
@@ -119,16 +122,16 @@ def plan_metrics(workspace: Workspace, plan: Plan) -> list[NamedMetric]:
 
 def field_errors(spec: RunSpec, columns: Collection[str], opted_in: Collection[str] | None) -> list[lint.Finding]:
     """Every name in the spec that no column and no connector output answers to."""
-    outputs = spec.connector[1].gives if spec.connector else ()
+    outputs = _supplied(spec)
     shown = None
     if opted_in is not None:
-        shown = (*(name for name in ("id", *columns) if fold(name) in map(fold, opted_in)), *outputs)
+        shown = (*(name for name in ("id", *columns) if fold(name) in map(fold, opted_in)), *outputs, BASELINE)
     findings = [
         finding for each in spec.metrics for finding in lint.unknown_fields(each.metric, (*columns, *outputs), shown)
     ]
     named_elsewhere = [("extra_fields", name, (*STANDARD_FIELDS, *outputs)) for name in opted_in or ()]
-    if spec.connector:
-        named_elsewhere += [(f"connector {spec.connector[0]}", name, ("id",)) for name in spec.connector[1].needs]
+    owner = f"connector {spec.connector[0]}" if spec.connector else "variants"
+    named_elsewhere += [(owner, name, ("id",)) for name in _read_by_sources(spec)]
     for owner, name, also in named_elsewhere:
         spelled = fold if owner == "extra_fields" else str
         if spelled(name) not in map(spelled, ("id", *columns, *also)):
@@ -140,7 +143,18 @@ def field_errors(spec: RunSpec, columns: Collection[str], opted_in: Collection[s
 def wanted_fields(spec: RunSpec) -> list[str]:
     """The columns that the spec names, so that the reader finds them however the dataset spells them."""
     names = [name for each in spec.metrics for name in each.metric.named_fields]
-    return [*names, *(spec.connector[1].needs if spec.connector else ())]
+    return [*names, *_read_by_sources(spec)]
+
+
+def _read_by_sources(spec: RunSpec) -> list[str]:
+    columns = (each for each in spec.sources if isinstance(each, str))
+    return [*columns, *(name for each in spec.connectors for name in each.needs)]
+
+
+def _supplied(spec: RunSpec) -> tuple[str, ...]:
+    """The fields that come from elsewhere than the dataset, as far as is known before any call."""
+    outputs = (name for each in spec.connectors for name in each.gives)
+    return (*outputs, *["actual_output"] * bool(spec.variants), *[BASELINE] * (len(spec.variants) > 1))
 
 
 def live_columns(spec: RunSpec, plan: Plan) -> list[str]:
@@ -155,22 +169,41 @@ def _spec(
     planned, chosen = plan.judge if plan else None, config.judge
     judge = validate(JudgeSpec, dict(chosen), workspace.root) if isinstance(chosen, Mapping) else as_spec(chosen)
     bound_metrics = tuple(workspace.bind(*each, chosen=judge, planned=planned) for each in metrics)
-    gate = _gate(plan.gate if plan else Gate(), bound_metrics, config.min_pass_rate)
-    return RunSpec(name=name, metrics=bound_metrics, config=config, gate=gate)
+    gate = _gate(plan.gate if plan else Gate(), bound_metrics, config)
+    return RunSpec(
+        name=" ".join((config.name or "").split()) or name,
+        metrics=bound_metrics,
+        config=config,
+        gate=gate,
+        variants=config.app if isinstance(config.app, Mapping) else {},
+        repeats=config.repeats or (plan.repeats if plan else 1),
+    )
 
 
 def _with_data(
     workspace: Workspace, spec: RunSpec, data: Any, reading: Reading, opted_in: Sequence[str] | None
 ) -> PreparedRun:
     config = spec.config
-    required = ("input",) if spec.connector or spec.config.app else ("actual_output",)
+    required = ("input",) if spec.sources else ("actual_output",)
     dataset = read_dataset(data, reading, wanted=wanted_fields(spec), required=required)
-    supplied = spec.connector[1].gives if spec.connector else ()
-    errors = []
-    if spec.config.app:
+    if spec.repeats > 1:
+        if not (spec.connectors or spec.calls_a_function):
+            raise UsageError("Repeats need an application to ask again: a connector or a function.")
+        dataset = experiment_setup.repeated(dataset, spec.repeats, wanted_fields(spec))
+    comparing = next((each.metric.name for each in spec.metrics if each.metric.compares), None)
+    if comparing and BASELINE not in (*dataset.columns, *_supplied(spec)):
+        if config.baseline is None:
+            raise UsageError(
+                f"'{comparing}' needs an output to compare with: a column '{BASELINE}', a baseline run or a variant."
+            )
+        dataset = experiment_setup.with_baseline_outputs(workspace, dataset, config.baseline, wanted_fields(spec))
+        spec = replace(spec, against_baseline=True)
+    supplied, errors = _supplied(spec), []
+    if spec.calls_a_function:
         # What a function returns is known only once it is called, so a name that it leaves out is a row's error.
         supplied = tuple(wanted_fields(spec))
-        returned = [name for name in (*supplied, *(opted_in or ())) if name not in dataset.columns]
+        not_returned = (*dataset.columns, *_read_by_sources(spec), BASELINE)
+        returned = [name for name in (*supplied, *(opted_in or ())) if name not in not_returned]
         errors += field_errors(
             spec, (*dataset.columns, *returned), None if opted_in is None else (*opted_in, *returned)
         )
@@ -190,20 +223,23 @@ def _with_data(
     errors = errors or [finding for each in spec.metrics for finding in lint.unanswerable(each.metric, held)]
     if errors:
         raise UsageError(Message.lines(errors))
-    sliceable = ["id", *dataset.columns, *(spec.connector[1].gives if spec.connector else ())]
+    sliceable = ["id", *dataset.columns, *_supplied(spec)]
     for column in config.by:
         if not finder(column, tuple(sliceable)):
             raise UsageError(
                 f"{dataset.source} has no column '{column}' to slice by. {did_you_mean(column, sliceable)}"
             )
     warnings = [finding for each in spec.metrics for finding in lint.warnings(each.metric)]
-    absent = () if config.app else {*STANDARD_FIELDS} - {*dataset.columns, *supplied}
+    absent = () if spec.calls_a_function else {*STANDARD_FIELDS} - {*dataset.columns, *supplied}
     spec = replace(
         spec, source=dataset.source, metrics=tuple(as_calibrated(workspace, each, absent) for each in spec.metrics)
     )
     spec = spec.configured(limit=reading.limit if reading.limit == dataset.size else None)
     baseline = load_baseline(workspace, config.baseline, dataset) if config.baseline is not None else None
-    return PreparedRun(locked(workspace, spec) if config.locked else spec, dataset, warnings, baseline)
+    spec = locked(workspace, spec) if config.locked else spec
+    if spec.variants:
+        spec = experiment_setup.for_each_variant(spec, has_baseline_outputs=BASELINE in dataset.columns)
+    return PreparedRun(spec, dataset, warnings, baseline)
 
 
 def distinctly_named(metrics: Sequence[NamedMetric]) -> list[NamedMetric]:
@@ -243,13 +279,15 @@ def _overridden(workspace: Workspace, metrics: list[NamedMetric], overrides: Map
     return changed
 
 
-def _gate(gate: Gate, bound_metrics: Sequence[BoundMetric], min_pass_rate: float | None) -> Gate:
-    """The gate with each metric under its display name."""
-    if min_pass_rate is not None:
-        return gate.model_copy(update={"min_pass_rate": min_pass_rate, "metrics": {}})
+def _gate(gate: Gate, bound_metrics: Sequence[BoundMetric], config: RunConfig) -> Gate:
+    """The gate with the config's changes, and each metric under its display name."""
     names = {fold(name): each.metric.name for each in bound_metrics for name in (each.key, each.metric.name)}
-    for name in gate.metrics:
-        if fold(name) not in names:
-            raise UsageError(f"gate.metrics: the plan has no metric '{name}'. {did_you_mean(name, names.values())}")
-    minimums = {names[fold(name)]: minimum for name, minimum in gate.metrics.items()}
-    return gate.model_copy(update={"metrics": minimums})
+    changes: dict[str, Any] = {}
+    for key in ("metrics", "min_mean"):
+        if isinstance(minimums := getattr(gate, key), dict):
+            if name := next((name for name in minimums if fold(name) not in names), None):
+                raise UsageError(f"gate.{key}: the plan has no metric '{name}'. {did_you_mean(name, names.values())}")
+            changes[key] = {names[fold(name)]: minimum for name, minimum in minimums.items()}
+    changes |= {"metrics": {}} if config.min_pass_rate is not None else {}
+    chosen = {key: getattr(config, key) for key in ("min_pass_rate", "min_mean", "max_latency")}
+    return gate.model_copy(update=changes | {key: value for key, value in chosen.items() if value is not None})

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Self, TypeVar
 
-from calibrant.core.case import Case, as_text
+from calibrant.core.case import VARIANTS, Case, as_text
 from calibrant.core.errors import RowError, RunStoppedError, UsageError, did_you_mean, remedy
 from calibrant.core.judge_spec import EscalationSpec, ModelSpec, PanelSpec
 from calibrant.core.judging import Call, NoProbabilitiesError
@@ -25,9 +25,11 @@ from calibrant.models.context import RunContext
 from calibrant.models.journal import Journal
 from calibrant.models.judge import ModelJudge
 from calibrant.models.prices import cost_of
+from calibrant.project.plan import Connector
 from calibrant.project.workspace import Workspace
-from calibrant.runs.spec import RECORDED, RunSpec, models_of
+from calibrant.runs.spec import RECORDED, RunSpec, Source, models_of
 from calibrant.runs.targets import FunctionTarget, HttpTarget, Target
+from calibrant.runs.variants import Fetched, Variants
 from calibrant.store.runs import ScoredRow
 
 T = TypeVar("T")
@@ -61,22 +63,36 @@ class Runner:
         self._clients = clients or ModelClients(
             None if config.fresh else replies, concurrency=concurrency, pinned=spec.pinned
         )
-        self.target: Target | None = None
         turns = workspace.store.turns if workspace.database_url else None
-        if spec.connector:
-            connector, self.target = spec.connector[1], HttpTarget(*spec.connector, concurrency)
-            self._limits.apply(connector.url, self.target.limiter, connector.requests_per_minute, turns)
-        elif config.app:
-            self.target = FunctionTarget(config.app, spec.expected_fields, concurrency)
+
+        def target(name: str, source: Source) -> Target | str:
+            if isinstance(source, str):
+                return source
+            made: Target
+            if isinstance(source, Connector):
+                made = HttpTarget(name, source, concurrency)
+                self._limits.apply(source.url, made.limiter, source.requests_per_minute, turns)
+            else:
+                made = FunctionTarget(source, spec.expected_fields, concurrency)
+            made.repeats = spec.repeats > 1
+            return made
+
+        names = [*spec.variants] or [spec.connector[0] if spec.connector else ""]
+        sources = {name: target(name, source) for name, source in zip(names, spec.sources, strict=False)}
+        self.targets = {name: each for name, each in sources.items() if isinstance(each, Target)}
+        self.target = None if spec.variants else next(iter(self.targets.values()), None)
+        self._variants = Variants(sources, self.context) if spec.variants else None
         for client in self.clients:
             self._limits.apply(client.key, client.limiter, client.spec.requests_per_minute, turns)
+        comparing = {each.variant for each in spec.metrics if each.metric.compares}
+        self._compares_variants = bool(comparing) and names[0] not in comparing
         self._has_judges = any(each.judge for each in spec.metrics)
         self.scorers = [
             Scorer(
                 each.metric,
                 each.metric.combined(self._grader(each.metric, each.judge)) if each.judge else None,
                 explain=spec.config.explain,
-                mandatory=self.target.mandatory if self.target else frozenset(),
+                mandatory=own.mandatory if (own := self.target or self.targets.get(each.variant)) else frozenset(),
             )
             for each in spec.metrics
         ]
@@ -107,7 +123,7 @@ class Runner:
     @property
     def rows_at_once(self) -> int:
         """Enough rows in progress to keep every limiter full while some rows wait to try again."""
-        limiters = [each.limiter for each in (*self.clients, self.target) if each]
+        limiters = [*(each.limiter for each in self.clients), *(each.limiter for each in self.targets.values())]
         return max(1, 2 * max((limiter.most for limiter in limiters), default=0))
 
     def check_ready(self, *, keys: bool = True) -> None:
@@ -122,22 +138,22 @@ class Runner:
                 )
 
     async def score(self, position: int, case: Case) -> ScoredRow:
+        if self._variants:
+            return await self._score_variants(self._variants, position, case)
         if self.target is None:
-            return ScoredRow(position, await self._judge(case))
+            return ScoredRow(position, await self._judge(lambda scorer: scorer.score(case), self.scorers))
         try:
-            fetched, call = await self.target.fetch(case, self.context)
+            fields, call = await self.target.fetch(case, self.context)
         except RowError as error:
             return ScoredRow(position, [scorer.unjudged(case, error) for scorer in self.scorers])
-        results = await self._judge(Case(case.id, {**case.fields, **fetched}))
-        if altered := [name for name, value in fetched.items() if REMOVED in as_text(value)]:
-            unreadable = RowError(
-                "secret_in_output", f"A secret was removed from {altered[0]}, so checks cannot pass it."
-            )
-            results = [
-                scorer.unjudged(case, unreadable) if result.passed and scorer.checks_text_of(altered) else result
-                for scorer, result in zip(self.scorers, results, strict=True)
-            ]
-        return ScoredRow(position, [replace(each, calls=(call, *each.calls)) for each in results], fetched)
+        results = await self._judge(lambda scorer: _scored(scorer, case, Fetched(fields, [call])), self.scorers)
+        return ScoredRow(position, results, fields)
+
+    async def _score_variants(self, variants: Variants, position: int, case: Case) -> ScoredRow:
+        fetched = await variants.fetch(case, against_the_first=self._compares_variants)
+        pairs = [(scorer, fetched[each.variant]) for scorer, each in zip(self.scorers, self.spec.metrics, strict=True)]
+        results = await self._judge(lambda pair: _scored(pair[0], case, pair[1]), pairs)
+        return ScoredRow(position, results, {VARIANTS: {name: each.fields for name, each in fetched.items()}})
 
     async def work_through(
         self, items: Iterator[T], most: int, score: Callable[[T], Awaitable[None]], flush: Callable[[], None]
@@ -205,10 +221,10 @@ class Runner:
             for row in rows
         ]
 
-    async def _judge(self, case: Case) -> list[Result]:
-        if len(self.scorers) == 1 or not self._has_judges:
-            return [await scorer.score(case) for scorer in self.scorers]
-        return await gather_all(lambda scorer: scorer.score(case), self.scorers)
+    async def _judge(self, score: Callable[[T], Awaitable[Result]], items: Sequence[T]) -> list[Result]:
+        if len(items) == 1 or not self._has_judges:
+            return [await score(each) for each in items]
+        return await gather_all(score, items)
 
     async def probe(self, *, settle: bool = False) -> dict[str, str]:
         """Ask each model one fixed question afresh, and give what it serves, by name.
@@ -268,6 +284,9 @@ class Runner:
                     bound.preset,
                     stages=dict.fromkeys(check_stages(metric), 0),
                     criteria={text: CriterionTally() for text in metric.floors},
+                    variant=bound.variant,
+                    compares=metric.compares,
+                    repeats=self.spec.repeats,
                     models=len(set(models_of(bound.judge))),
                     requests_per_row=sum(request.certain for request in scorer.probe_requests()),
                 )
@@ -275,8 +294,8 @@ class Runner:
         return summaries
 
     async def aclose(self) -> None:
-        if self.target:
-            await self.target.close()
+        for target in self.targets.values():
+            await target.close()
         await self._clients.aclose()
 
     def _grader(self, metric: Metric, judge: object) -> Grader:
@@ -295,6 +314,17 @@ class Runner:
                 f"{judge.model} has no scores. {did_you_mean(name, self.spec.config.recorded)}", remedy("give_scores")
             )
         return Recorded(judge.model, self.spec.config.recorded[name])
+
+
+async def _scored(scorer: Scorer, case: Case, fetched: Fetched) -> Result:
+    if fetched.error:
+        return scorer.unjudged(case, fetched.error)
+    result = await scorer.score(Case(case.id, {**case.fields, **fetched.fields}))
+    altered = [name for name, value in fetched.fields.items() if fetched.calls and REMOVED in as_text(value)]
+    if altered and result.passed and scorer.checks_text_of(altered):
+        message = f"A secret was removed from {altered[0]}, so checks cannot pass it."
+        result = scorer.unjudged(case, RowError("secret_in_output", message))
+    return replace(result, calls=(*fetched.calls, *result.calls))
 
 
 def _kind(request: PlannedRequest, by_shape: bool) -> tuple[str, str]:

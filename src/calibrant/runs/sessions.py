@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from calibrant.core.case import Case
+from calibrant.core.formats import count
 from calibrant.core.hashing import digest
 from calibrant.core.result import Result
 from calibrant.core.summary import MetricSummary, Run
@@ -50,7 +51,7 @@ class Session:
         """Of an assertion that got no result, so that the others cannot pass for the whole."""
         self._append({"failure": message})
 
-    def store(self, workspace: Workspace, stopped_because: str) -> Run | None:
+    def store(self, workspace: Workspace, stopped_because: str, failed_tests: int) -> Run | None:
         files = sorted(Path(self.notes).glob("*.jsonl"))
         # A worker that crashed may have left half a line.
         lines = [json.loads(line) for file in files for line in file.read_text().split("\n")[:-1]]
@@ -82,6 +83,11 @@ class Session:
         ]
         runs.record(run.id, scored)
         failure = next((each["failure"] for each in lines if "failure" in each), "")
+        unpassed = {note["test"] for note in notes if any(each["result"][0] != "pass" for each in note["scored"])}
+        if (others := failed_tests - len(unpassed)) > 0:
+            failure = (
+                failure or f"{count(others, 'test')} failed outside an assertion, and may have left rows unjudged."
+            )
         runs.close(run.id, counted(workspace, run), failure or stopped_because)
         return runs.get(run.id)
 

@@ -13,9 +13,11 @@ from calibrant.files.definitions import validate
 from calibrant.metrics.metric import AnyMetric
 from calibrant.project.plan import Connector, Gate
 from calibrant.project.workspace import BoundMetric
-from calibrant.runs.config import RunConfig
+from calibrant.runs.config import Application, RunConfig
 
 RECORDED = "recorded/"
+Source = Connector | Application | str
+"""Of a variant's outputs. A text is the name of a column."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +27,11 @@ class RunSpec:
     config: RunConfig = field(default_factory=RunConfig)
     source: str = ""
     connector: tuple[str, Connector] | None = None
+    variants: Mapping[str, Source] = field(default_factory=dict)
+    """An experiment's. Each of `metrics` then belongs to one."""
+    repeats: int = 1
+    against_baseline: bool = False
+    """The rows' `baseline_output` came from the baseline run."""
     expected_fields: tuple[str, ...] = ()
     """The fields that the config's `app` must return, because nothing else gives them."""
     gate: Gate = field(default_factory=Gate)
@@ -37,6 +44,20 @@ class RunSpec:
     def of(cls, bound: BoundMetric, **options: Any) -> Self:
         """One metric, with no dataset of its own."""
         return cls(name=bound.key, metrics=(bound,), config=RunConfig(**options))
+
+    @property
+    def sources(self) -> list[Source]:
+        """Where outputs come from, if not from the dataset's `actual_output`."""
+        app = self.config.app
+        return [*self.variants.values()] or ([app] if callable(app) else [self.connector[1]] if self.connector else [])
+
+    @property
+    def connectors(self) -> list[Connector]:
+        return [each for each in self.sources if isinstance(each, Connector)]
+
+    @property
+    def calls_a_function(self) -> bool:
+        return any(map(callable, self.sources))
 
     def configured(self, **options: Any) -> Self:
         return replace(self, config=replace(self.config, **options))
@@ -51,11 +72,15 @@ class RunSpec:
                     "version": each.metric.logic_version,
                     "judge": each.judge.written() if each.judge else None,
                     "preset": each.preset,
+                    **({"variant": each.variant} if each.variant else {}),
                 }
                 for each in self.metrics
             ],
             "connector": self.connector and [self.connector[0], self.connector[1].written()],
-            "calls_a_function": self.config.app is not None,
+            "calls_a_function": self.calls_a_function,
+            **({"variants": {name: _written(each) for name, each in self.variants.items()}} if self.variants else {}),
+            **({"repeats": self.repeats} if self.repeats > 1 else {}),
+            **({"against_baseline": True} if self.against_baseline else {}),
             "gate": self.gate.written(),
             "pinned": {model: pin.written() for model, pin in self.pinned.items()},
             "replies_since": self.replies_since,
@@ -71,13 +96,19 @@ class RunSpec:
             if metric.logic_version != each["version"]:
                 raise UsageError(f"A Python check of '{metric.name}' has changed since the run began. Start a new run.")
             judge = each["judge"] and validate(JudgeSpec, each["judge"], root)
-            bound_metrics.append(BoundMetric(metric, judge, each["preset"]))
+            bound_metrics.append(BoundMetric(metric, judge, each["preset"], each.get("variant", "")))
         connector = frozen["connector"]
         return cls(
             name=frozen["name"],
             source=frozen["source"],
             metrics=tuple(bound_metrics),
             connector=connector and (connector[0], Connector.model_validate(connector[1])),
+            variants={
+                name: Connector.model_validate(each) if isinstance(each, dict) else each
+                for name, each in frozen.get("variants", {}).items()
+            },
+            repeats=frozen.get("repeats", 1),
+            against_baseline=frozen.get("against_baseline", False),
             gate=Gate.model_validate(frozen["gate"]),
             pinned={model: Pin.model_validate(pin) for model, pin in frozen["pinned"].items()},
             replies_since=frozen["replies_since"],
@@ -92,6 +123,10 @@ class RunSpec:
 
 _STORED_OPTIONS = ("explain", "fresh", "concurrency", "max_cost", "recorded", "limit")
 _LEAVES_RESULTS_ALONE = {"concurrency", "max_cost", "limit", "replies_since"}
+
+
+def _written(source: Source) -> Any:
+    return source.written() if isinstance(source, Connector) else source if isinstance(source, str) else None
 
 
 def models_of(judge: object) -> Iterator[ModelSpec]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 _END = "[DONE]"
+_FAILURES = ("error", "response.failed")
 
 
 def events_in(body: bytes) -> list[Any]:
@@ -18,8 +19,16 @@ def events_in(body: bytes) -> list[Any]:
     events = [each for each in httpx2.EventSource(response, max_event_size=None) if each.data.strip() != _END]
     values = [_parsed(each.data) for each in events]
     for event, value in zip(events, values, strict=True):
-        if event.event == "error" or (isinstance(value, dict) and (value.get("error") or value.get("type") == "error")):
+        kind = value.get("type") if isinstance(value, dict) else None
+        if event.event in _FAILURES or kind in _FAILURES or (isinstance(value, dict) and value.get("error")):
             raise ValueError(f"it reports an error: {event.data[:300]}")
+    if (
+        values
+        and values[-1] is None
+        and any(isinstance(value, dict) for value in values)
+        and events[-1].data[:1] == "{"
+    ):
+        raise ValueError("it breaks off in the middle of an event.")
     # A piece of plain text, such as 42, may happen to be JSON too.
     are_quoted = all(isinstance(value, str | dict) for value in values)
     return [

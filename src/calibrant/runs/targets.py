@@ -35,11 +35,16 @@ class Target(ABC):
     limiter: Limiter
     mandatory: frozenset[str] = frozenset()
     """The fields that it must return."""
+    repeats = False
+    """Whether each id ends in the number of its repeat, which is not for the application."""
 
-    async def fetch(self, case: Case, context: RunContext) -> tuple[dict[str, Any], Call]:
+    async def fetch(self, case: Case, context: RunContext, variant: str = "") -> tuple[dict[str, Any], Call]:
         """The application's fields for this row. A reply is reused only to resume its own run."""
+        row_id = case.id
+        if self.repeats:
+            case = Case(row_id.rpartition("#")[0], case.fields)
         request = self._describe(case)
-        key = digest([case.id, request], 32)
+        key = digest([row_id, request, *filter(None, [variant])], 32)
         if call := await context.journal.look_up(key, request, own_only=True):
             return self._fields_in(json.loads(call.reply)), call
 

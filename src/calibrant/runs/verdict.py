@@ -47,6 +47,14 @@ def _requirements(metric: MetricReport) -> Iterator[Requirement]:
     else:
         text = f"{summary.passed:,} of {summary.rows:,} rows pass, under the minimum of {100 * metric.minimum:g}%"
         yield _about(metric, "pass_rate", text, "missed")
+    if metric.least_mean is not None:
+        mean = summary.score_sum / max(1, summary.rows)
+        text = f"the mean score is {mean:.3f}, under the minimum of {metric.least_mean:g}"
+        yield "met" if mean >= metric.least_mean - 1e-9 else _about(metric, "mean", text, "missed")
+    if metric.most_latency is not None:
+        yield _in_time(metric, metric.most_latency)
+    if (preferences := metric.preferences) and preferences.is_mostly_by_place:
+        yield _about(metric, "position_bias", preferences.bias, "undecided")
     if metric.required_band and summary.judge:
         if metric.evidence and BANDS.index(metric.evidence.band) >= BANDS.index(metric.required_band):
             yield "met"
@@ -59,6 +67,13 @@ def _requirements(metric: MetricReport) -> Iterator[Requirement]:
         yield metric.change.requirement
 
 
+def _in_time(metric: MetricReport, most: float) -> Requirement:
+    if (seconds := metric.summary.latency(0.95, of_all_rows=True)) is None:
+        return _about(metric, "latency_unknown", "over 5% of the rows have no latency", "undecided")
+    text = f"95% of the answers take up to {seconds:g} s, over the limit of {most:g} s"
+    return "met" if seconds <= most else _about(metric, "latency", text, "missed")
+
+
 def _never_judged(metric: MetricReport) -> list[str]:
     """The criteria that lacked a value on every row that reached the judge."""
     summary = metric.summary
@@ -67,6 +82,8 @@ def _never_judged(metric: MetricReport) -> list[str]:
 
 
 def _notes(metric: MetricReport) -> Iterator[Caveat]:
+    if (preferences := metric.preferences) and preferences.favoured_place and not preferences.is_mostly_by_place:
+        yield _about(metric, "position_bias", preferences.bias)
     summary, spent, unjudged = metric.summary, metric.summary.spending, _never_judged(metric)
     if summary.skipped and summary.scored:
         text = f"{summary.skipped:,} of {summary.rows:,} rows were skipped, and count as not passed"

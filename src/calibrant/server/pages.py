@@ -71,7 +71,8 @@ def is_fragment(request: Request) -> bool:
 def url(*segments: object, **query: object) -> str:
     """A path of this app, with each segment escaped. Empty query values are left out."""
     path = "/" + "/".join(quote(well_formed(str(segment)), safe="") for segment in segments)
-    given = {key: well_formed(str(value)) for key, value in query.items() if value not in (None, "")}
+    listed = ((key, each) for key, value in query.items() for each in (value if isinstance(value, list) else [value]))
+    given = [(key, well_formed(str(value))) for key, value in listed if value not in (None, "")]
     return f"{path}?{urlencode(given)}" if given else path
 
 
@@ -81,7 +82,12 @@ def templates() -> Environment:
     pages.auto_reload = False
     pages.globals |= {"url": url, "forms": metric_fields, "plan_forms": plan}
     pages.globals["is_calibration"] = history.is_calibration
-    pages.filters |= {"advice": for_a_page, "fold": fold, "filled": _filled}
+    pages.filters |= {
+        "advice": for_a_page,
+        "fold": fold,
+        "filled": _filled,
+        "paired": lambda names: [(each, each) for each in names],
+    }
     pages.filters |= {"ago": _ago, "moment": _moment, "thousands": "{:,}".format}
     return pages
 

@@ -54,9 +54,15 @@ def significant(tests: Sequence[Collection[float]]) -> list[tuple[float, bool]]:
     """
     p_values = [sign_flip_p_value(changes) for changes in tests]
     able = [index for index, changes in enumerate(tests) if sum(abs(each) > 1e-9 for each in changes) >= FEWEST_GROUPS]
-    standing = set()
-    for rank, index in enumerate(sorted(able, key=p_values.__getitem__)):
-        if p_values[index] >= SIGNIFICANCE / (len(able) - rank):
+    standing = dict(zip(able, holm([p_values[index] for index in able]), strict=True))
+    return [(p_value, standing.get(index, False)) for index, p_value in enumerate(p_values)]
+
+
+def holm(p_values: Sequence[float]) -> list[bool]:
+    """Whether each is significant, with a risk of 5% that any is so by chance."""
+    stands = [False] * len(p_values)
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        if p_values[index] >= SIGNIFICANCE / (len(p_values) - rank):
             break
-        standing.add(index)
-    return [(p_value, index in standing) for index, p_value in enumerate(p_values)]
+        stands[index] = True
+    return stands

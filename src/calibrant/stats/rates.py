@@ -62,3 +62,18 @@ def paired_change_p_value(better: int, worse: int) -> float:
         tail += term
     log_ways = math.lgamma(flips + 1) - math.lgamma(fewer + 1) - math.lgamma(flips - fewer + 1)
     return min(1.0, 2 * tail * math.exp(log_ways - flips * math.log(2)))
+
+
+def pass_k(tasks: Mapping[tuple[int, int], int], most: int = 10) -> list[float]:
+    """From k = 1: the chance that k tries at a task all pass. `tasks` counts them by their passes and tries.
+
+    Each k is over the tasks that have that many tries, and the list ends where those are under half of all.
+    """
+    chances = []
+    for k in range(1, most + 1):
+        able = {pair: times for pair, times in tasks.items() if pair[1] >= k}
+        if not able or 2 * sum(able.values()) < sum(tasks.values()):
+            break
+        total = sum(times * math.comb(passes, k) / math.comb(tries, k) for (passes, tries), times in able.items())
+        chances.append(total / sum(able.values()))
+    return chances if len(chances) > 1 else []

@@ -26,7 +26,7 @@ class Labels(Repository):
     def rows(self, metric: str) -> list[CorpusRow]:
         query = select(corpus_rows).where(corpus_rows.c.metric == metric)
         found = self._db.read(query.order_by(corpus_rows.c.created_at, corpus_rows.c.key))
-        return [CorpusRow(Case(row.row_id, row.fields), row.stratum, row.weight) for row in found]
+        return [CorpusRow(Case(row.row_id, row.fields), row.stratum, row.weight, row.key) for row in found]
 
     def metrics(self) -> set[str]:
         """Those that have a corpus."""

@@ -6,12 +6,13 @@ from typing import Any
 from calibrant.core.judging import Call
 from calibrant.core.result import CriterionResult, Result, SkippedCriterion, Status
 
-_PLAIN = ("reason", "decided_by", "borderline", "error", "arithmetic", "group")
+_PLAIN = ("reason", "decided_by", "borderline", "error", "arithmetic", "group", "tags")
 
 
 def detail_of(result: Result) -> dict[str, Any]:
     """What is empty is left out."""
     detail = {name: value for name in _PLAIN if (value := getattr(result, name))}
+    detail |= {name: value for name in ("latency", "application_cost") if (value := getattr(result, name)) is not None}
     if result.criteria:
         detail["criteria"] = [each.as_dict() for each in result.criteria]
     if result.skipped_criteria:

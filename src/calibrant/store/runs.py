@@ -15,7 +15,7 @@ from calibrant.core.case import Case
 from calibrant.core.errors import UsageError, remedy
 from calibrant.core.hashing import digest
 from calibrant.core.result import Result, Status
-from calibrant.core.summary import MetricSummary, ResultFilter, Run, RunState, StoredResult
+from calibrant.core.summary import MetricSummary, Outcome, ResultFilter, Run, RunState, StoredResult
 from calibrant.store.database import Repository
 from calibrant.store.results import detail_of, result_from
 from calibrant.store.schema.runs import baselines, results, run_rows, runs
@@ -65,9 +65,10 @@ class Runs(Repository):
         return self.get(run_id)
 
     def get(self, reference: str) -> Run:
-        """A run by its id, the start of its id, or `latest`."""
+        """A run by its id, the start of its id, or `latest`; or the latest of that name."""
         starts = runs.c.id.startswith(reference) if reference.isalnum() else false()
-        found = self.recent(1) if reference == "latest" else self._select(starts, limit=2)
+        found = self.recent(1) if reference == "latest" else self._select(runs.c.id == reference, limit=1)
+        found = found or self._select(runs.c.name == reference, limit=1) or self._select(starts, limit=2)
         if len(found) != 1:
             problem = "More than one run starts with" if found else "There is no run"
             raise UsageError(f"{problem} '{reference}'.", remedy("list_runs"))
@@ -199,10 +200,28 @@ class Runs(Repository):
             for summary in run.summaries if metric is None else [run.summaries[metric]]:
                 yield _result(row_id, summary, "error", None, {"reason": reason, "error": "not_reached"})
 
-    def cases(self, run: Run, positions: range | None = None) -> Iterator[Case]:
-        """Every row, or those at the `positions`, with what the application returned for it."""
+    def cases(self, run: Run, positions: range | None = None, *, variant: str | None = None) -> Iterator[Case]:
+        """Every row, or those at the `positions`, with what the application, or one `variant` of it, returned."""
         query = select(run_rows.c.row_id, run_rows.c.fields, run_rows.c.fetched).where(run_rows.c.run_id == run.id)
-        return (_case(*row) for row in self._paged(query, run_rows.c.position, positions or range(run.size)))
+        cases = (_case(*row) for row in self._paged(query, run_rows.c.position, positions or range(run.size)))
+        return cases if variant is None else (case.of_variant(variant) for case in cases)
+
+    def outcomes(self, run: Run) -> list[dict[str, Outcome]]:
+        """For each metric, what comparing needs of each row, by id. It is several times quicker than `results`."""
+        mine = results.c.run_id == run.id
+        ids = self._db.read(select(run_rows.c.row_id).where(run_rows.c.run_id == run.id).order_by(run_rows.c.position))
+        unreached = dict.fromkeys(() if run.is_sparse else ids.scalars(), Outcome("error", None, ""))
+        found = [unreached.copy() for _ in run.summaries]
+        details = select(results.c.row_id, results.c.metric, results.c.detail).where(mine)
+        groups = {
+            row_id: each.get("group", "") for row_id, _, each in self._db.read(details.where(results.c.metric == 0))
+        }
+        plain = select(results.c.row_id, results.c.metric, results.c.status, results.c.score).where(mine)
+        for row_id, index, status, score in self._db.read(plain):
+            found[index][row_id] = Outcome(status, score, groups.get(row_id, ""))
+        for row_id, index, each in self._db.read(details.where(results.c.status == "error")):
+            found[index][row_id] = Outcome.of("error", None, each.get("group", ""), each.get("error"))
+        return found
 
     def find(self, run: Run, wanted: ResultFilter, *, limit: int, offset: int = 0) -> list[StoredResult]:
         """One page of stored results, with their rows."""
@@ -231,7 +250,8 @@ class Runs(Repository):
         stored = []
         for row in rows:
             result = _result(row.row_id, run.summaries[row.metric], row.status, row.score, row.detail)
-            stored.append(StoredResult(row.position, _case(row.row_id, row.fields, row.fetched), result))
+            case = _case(row.row_id, row.fields, row.fetched).of_variant(run.summaries[row.metric].variant)
+            stored.append(StoredResult(row.position, case, result))
         return stored
 
     def _paged(self, query: Any, position: Any, positions: range) -> Iterator[Any]:

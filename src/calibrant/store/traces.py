@@ -18,6 +18,8 @@ LEFT_OUT = "span_left_out"
 
 _spans = monitor_spans.c
 _AT_ONCE = 500
+_LATE_SECONDS = 30
+"""How long a trace is kept after its root, so that a late span still finds its parents."""
 
 
 @dataclass
@@ -25,7 +27,7 @@ class WaitingTrace:
     trace: str
     ends_at: float
     is_over: bool = False
-    """Its root has come, or its time is up."""
+    """Its time is up."""
     batches: list[str] = field(default_factory=list)
     steps: list[Any] = field(default_factory=list)
 
@@ -40,7 +42,8 @@ class Traces(Repository):
         }
 
     def count(self, monitor: str) -> int:
-        return self._db.read(select(func.count()).where(_spans.monitor == monitor)).scalar() or 0
+        """Of the batches whose traces' roots have not come."""
+        return self._db.read(select(func.count()).where(_spans.monitor == monitor, ~_spans.has_ended)).scalar() or 0
 
     def add(
         self, monitor: str, traces: Sequence[tuple[str, list[Any], bool]], now: float, waits: tuple[float, float]
@@ -76,7 +79,9 @@ class Traces(Repository):
         traces: dict[str, WaitingTrace] = {}
         for row in self._db.read(query):
             each = traces.setdefault(row.trace, WaitingTrace(row.trace, row.received_at + MAX_TRACE_SECONDS))
-            each.is_over = each.is_over or row.has_ended or now >= each.ends_at
+            if row.has_ended:
+                each.ends_at = min(each.ends_at, row.received_at + _LATE_SECONDS)
+            each.is_over = now >= each.ends_at
             each.batches.append(row.batch)
             each.steps += row.steps
         return list(traces.values())

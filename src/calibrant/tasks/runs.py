@@ -54,7 +54,7 @@ class RunBatches:
         size = max(
             (each or _USUAL_ROWS for each in store.workers.scoring_runs(DEAD_AFTER_SECONDS)), default=_USUAL_ROWS
         )
-        waits = run.capabilities or run.definition["connector"]
+        waits = run.capabilities or run.definition["connector"] or run.variants
         return store.runs.unscored_batches(run_id, max(size, _FEWEST_ROWS) if waits else _UNJUDGED_ROWS)
 
     async def score(self, run_id: str, task: str, first: int, past: int) -> None:

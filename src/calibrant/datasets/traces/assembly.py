@@ -7,7 +7,7 @@ from typing import Any
 
 from calibrant.core.case import as_text
 from calibrant.core.hashing import digest
-from calibrant.datasets.conversations import as_input
+from calibrant.datasets.conversations import Turn, as_input
 from calibrant.datasets.traces.steps import Step
 
 _SHORTEST_QUOTED = 8
@@ -64,26 +64,34 @@ class _Tree:
     def answers(self, step: Step) -> bool:
         if step.kind == "own":
             return True
-        if step.answer is None or any(each.kind in ("tool", "retriever") for each in self._above[step.id].values()):
+        if step.answer is None or any(
+            each.kind in ("tool", "retriever") or each.problem == "failed" for each in self._above[step.id].values()
+        ):
             return False
         has_model = any(each.kind == "model" for each in self._below[step.id])
         return step.kind == "model" or has_model or (step.kind == "agent" and bool(step.asked))
 
     def seen_by_the_user(self, answering: Sequence[Step]) -> list[Step]:
-        """The outermost, but for those whose text only went on into a later step's request."""
+        """The outermost, less those that a later step searched for or put into its instructions.
+
+        A text that is only quoted to a later model stays: that may be a call for its title, and the text the answer.
+        """
         ids = {each.id for each in answering}
         outermost = [each for each in answering if not ids & self._above[each.id].keys()]
-        requests = [
-            (each, [as_text(turn["content"]) for turn in each.asked if turn["role"] != "assistant"])
-            for each in (self.steps if len(outermost) > 1 else ())
+        uses = [
+            (each.start, as_text(turn["content"]))
+            for each in self.steps
+            for turn in each.asked
+            if each.kind == "retriever" or turn["role"] in ("system", "tool")
         ]
+        uses += [(each.start, as_text(call["arguments"])) for each in self.steps for call in each.calls]
 
         def is_passed_on(step: Step) -> bool:
             said = as_text(step.answer).strip()
-            later = (texts for each, texts in requests if each.start >= step.end and each is not step)
-            return len(said) >= _SHORTEST_QUOTED and any(said in text for texts in later for text in texts)
+            return len(said) >= _SHORTEST_QUOTED and any(start >= step.end and said in text for start, text in uses)
 
-        return [each for each in outermost[:-1] if not is_passed_on(each)] + outermost[-1:]
+        has_failed = any(each.problem == "failed" for each in self.steps)
+        return [each for each in outermost if (each is outermost[-1] and not has_failed) or not is_passed_on(each)]
 
     def answering_model(self, step: Step) -> Step | None:
         models = [each for each in (*self._below[step.id], step) if each.kind == "model" and each.answer is not None]
@@ -114,7 +122,7 @@ def _fields(step: Step, model: Step | None, around: Sequence[Step]) -> dict[str,
     )
     optional = {
         "tools_called": _calls([step, *around]),
-        "retrieval_context": _distinct([document for each in around for document in each.documents]),
+        "retrieval_context": _documents(around),
         "system_instructions": "\n\n".join(map(as_text, instructions)),
     }
     said = {
@@ -128,7 +136,10 @@ def _calls(steps: Sequence[Step]) -> list[Any]:
     """Several spans tell of one call, but one span that tells of it twice means two."""
     calls: list[Any] = []
     known: Counter[str] = Counter()
-    told = [[call for turn in (*each.asked, *each.answered) for call in turn.get("tool_calls", ())] for each in steps]
+    told = [
+        [call for turn in (*_this_turn(each.asked), *each.answered) for call in turn.get("tool_calls", ())]
+        for each in steps
+    ]
     for listed in told:
         again: Counter[str] = Counter()
         for call in listed:
@@ -141,6 +152,17 @@ def _calls(steps: Sequence[Step]) -> list[Any]:
         named[call["name"]] -= 1
         calls += [call] * (named[call["name"]] < 0)
     return calls
+
+
+def _this_turn(asked: Sequence[Turn]) -> Sequence[Turn]:
+    """What came before the user's last message belongs to earlier answers."""
+    return asked[max((at for at, each in enumerate(asked) if each["role"] == "user"), default=0) :]
+
+
+def _documents(steps: Sequence[Step]) -> list[Any]:
+    """After a reranker, the model saw only those that it kept."""
+    reranked = [each for each in steps if each.is_reranker and each.documents]
+    return _distinct([document for each in reranked or steps for document in each.documents])
 
 
 def _distinct(values: Sequence[Any]) -> list[Any]:

@@ -82,6 +82,7 @@ class Step:
     calls: list[Any] = field(default_factory=list)
     """A tool's own."""
     fields: dict[str, Any] = field(default_factory=dict)
+    is_reranker: bool = False
 
     @property
     def answer(self) -> Any:
@@ -169,6 +170,7 @@ def _read(step: Step, span: Span) -> None:
             or _documents(first(*_SIDES["assistant"][2]))
         )
         step.documents = [each for each in found if each]
+        step.is_reranker = as_text(first(*_KIND_KEYS)).lower() == "reranker"
         step.asked = turns_of(as_text(first("gen_ai.retrieval.query.text", "gen_ai.prompt", *_WRAPPED)))
     elif step.kind in ("model", "agent", "chain"):
         instructions = (
@@ -179,8 +181,10 @@ def _read(step: Step, span: Span) -> None:
         step.asked, step.answered = [*instructions, *_messages(given, "user", step.kind)], _answered(given, step.kind)
         if "pydantic_ai.all_messages" in given:  # They end with the answer.
             step.asked = step.asked[: max(at for at, each in enumerate(step.asked) if each["role"] == "assistant")]
-        if step.kind == "model" and not (step.asked and step.answered):
-            step.problem = "failed" if span.failed else "no_content"
+        if span.failed and step.kind != "chain":
+            step.problem = "failed"
+        elif step.kind == "model" and not (step.asked and step.answered):
+            step.problem = "no_content"
 
 
 def _answered(given: Mapping[str, Any], kind: Kind) -> list[Turn]:
@@ -210,11 +214,22 @@ def _messages(given: Mapping[str, Any], role: str, kind: Kind) -> list[Turn]:
         if messages := [_numbered_message(each) for each in _numbered(given, prefix)]:
             return turns_of(messages, role)
     for value in (given[name] for name in holding if given.get(name) is not None):
+        if (kind, role) == ("model", "assistant") and _is_own_json(parsed(value)):
+            return turns_of(as_text(value), role)
         if (turns := _unwrapped(parsed(value), role)) is not None:
             return turns
         # What a model said may be JSON, but a chain's unknown structure is its own state.
         return turns_of(as_text(value), role) if kind == "model" else []
     return []
+
+
+def _is_own_json(value: Any) -> bool:
+    """A model's structured answer, which is judged whole. An API's reply has messages under one of its keys."""
+    if not isinstance(value, dict) or is_message(value):
+        return False
+    return not any(
+        isinstance(value.get(key), list | dict) for key in ("messages", "choices", "generations", "message", "output")
+    )
 
 
 def _unwrapped(value: Any, role: str) -> list[Turn] | None:

@@ -36,7 +36,7 @@ def _state(encoded: str) -> tuple[float, ...]:
 
 def _probabilities(question: Question, results: Iterator[Mapping[str, float]]) -> dict[str, float]:
     replies = next(results)
-    if question.kind == "rating":
+    if question.kind != "criterion":
         return dict(zip(question.labels, (replies[reply] for reply in rating_replies(question)), strict=True))
     if options := lettered_options(question):
         degrees = next(results)

@@ -139,11 +139,13 @@ class Engine:
         return weighed
 
     def _states(self, batch: Sequence[Prepared]) -> list[tuple[Any, int]]:
-        """Where each reply would go on from its start. The later layers are not run."""
+        """The mean over each ask's last tokens, which tells more than the last alone. The later layers are not run."""
         groups, config = [each.sequences() for each in batch], self.network.config.get_text_config()
         layers = max(1, round(batch[0].request["depth"] * config.num_hidden_layers))
-        tree = TokenTree(self.network, self._memory, groups, layers)
-        return [(_encoded(state), 1) for state in tree.outputs([(n, -1) for n in range(sum(map(len, groups)))])]
+        last = batch[0].request["last_tokens"]
+        tree = TokenTree(self.network, self._memory, groups, layers, last)
+        states = tree.outputs([(n, at) for n in range(sum(map(len, groups))) for at in range(-last, 0)])
+        return [(_encoded(torch.stack(states[at : at + last])), 1) for at in range(0, len(states), last)]
 
     def _write(self, batch: Sequence[Prepared]) -> list[tuple[Any, int]]:
         tree = TokenTree(self.network, self._memory, [each.sequences() for each in batch])
@@ -163,9 +165,9 @@ class Engine:
         return [(texts[index], len(tokens)) for index, tokens in enumerate(written)]
 
 
-def _encoded(state: torch.Tensor) -> str:
+def _encoded(states: torch.Tensor) -> str:
     """As little-endian float16 in base64, since the journal keeps every state. Normalising makes it fit."""
-    normal = torch.nn.functional.rms_norm(state.float().cpu(), state.shape)
+    normal = torch.nn.functional.rms_norm(states.float().cpu(), states.shape[1:]).mean(0)
     if not normal.isfinite().all():
         raise RowError("numeric_overflow", _OVERFLOW)
     return base64.b64encode(normal.numpy().astype("<f2").tobytes()).decode()

@@ -19,8 +19,10 @@ YES, NO = "Yes", "No"
 
 _TEXTS = tomllib.loads(files(__package__).joinpath("prompts.toml").read_text(encoding="utf-8"))
 _RATING, _BINARY, _CRITERION = _TEXTS["rating"], _TEXTS["binary"], _TEXTS["criterion"]
+_PREFERENCE = _TEXTS["preference"]
 _EXPLANATION_TOKENS = 60
 _WRITING_TOKENS = 800
+_POOLED_TOKENS = 20
 # Too short to matter for speed, and unable to close its tag.
 _SHORT_VALUE = re.compile(r"[^<\n]{1,80}")
 
@@ -35,7 +37,8 @@ def for_query(query: JudgeRequest) -> Request:
         asks = [layout.explanation(*pair) for pair in zip(query.questions, query.given, strict=True)]
         return request | {"asks": asks, "max_tokens": _EXPLANATION_TOKENS, "until": "sentence"}
     if query.wants == "states":
-        return request | {"asks": [layout.asks(question)[0] for question in query.questions], "depth": query.depth}
+        asks = [layout.asks(question)[0] for question in query.questions]
+        return request | {"asks": asks, "depth": query.depth, "last_tokens": _POOLED_TOKENS}
     asks = [ask for question in query.questions for ask in layout.asks(question)]
     return request | {"asks": asks, "temperature": query.temperature}
 
@@ -79,17 +82,20 @@ class _Layout:
         self._inline = {
             name: value
             for name, value in query.evidence.items()
-            if name not in STANDARD_FIELDS and _SHORT_VALUE.fullmatch(value)
+            if name not in (*STANDARD_FIELDS, "output_1", "output_2") and _SHORT_VALUE.fullmatch(value)
         }
         self._evidence = {name: value for name, value in query.evidence.items() if name not in self._inline}
         self._guidance = query.guidance
         first = query.questions[0]
         self._sole_rating = first if len(query.questions) == 1 and first.kind == "rating" else None
+        self._preference = first if first.kind == "preference" else None
         # Rubrics speak of "the response", and a small model needs the tag to say the same.
         self._tags = {} if "response" in query.evidence else {"actual_output": "response"}
 
     def context(self) -> str:
         opening = self._rubric(self._sole_rating) if self._sole_rating else _CRITERION["introduction"]
+        if self._preference:
+            opening = _PREFERENCE["rubric"].format(rubric=self._instruction(self._preference))
         names = sorted(self._evidence, key=lambda name: (name == "actual_output", name != "input", name))
         fenced = fence({self._tags.get(name, name): self._evidence[name] for name in names})
         remark = "" if self._evidence.get("actual_output", "unseen").strip() else _TEXTS["empty_response"]
@@ -99,6 +105,8 @@ class _Layout:
 
     def asks(self, question: Question) -> list[Ask]:
         """A criterion takes up to three: whether it is met, to which anchored degree, and if it applies."""
+        if self._preference:
+            return [{"text": _PREFERENCE["ask"], "start": _PREFERENCE["start"], "replies": question.labels}]
         if _is_binary(question):
             return [_yes_or_no(self._heading(question) + _BINARY["ask"])]
         if question.kind == "rating":
@@ -112,7 +120,9 @@ class _Layout:
         return asks
 
     def explanation(self, question: Question, choice: str) -> Ask:
-        if _is_binary(question):
+        if self._preference:
+            text = _PREFERENCE["explain"].format(choice=choice)
+        elif _is_binary(question):
             text = self._heading(question) + _BINARY["explain"][YES if choice == question.labels[1] else NO]
         elif question.kind == "rating":
             text = self._heading(question) + _RATING["explain"].format(choice=choice, **_ends(question))

@@ -48,9 +48,15 @@ class TokenTree:
     """Sequences laid end to end without their repeats. A mask lets each token see only its own sequence."""
 
     def __init__(
-        self, network: Any, memory: PrefixMemory, groups: Sequence[Sequence[Sequence[int]]], depth: int | None = None
+        self,
+        network: Any,
+        memory: PrefixMemory,
+        groups: Sequence[Sequence[Sequence[int]]],
+        depth: int | None = None,
+        asked: int = 1,
     ) -> None:
         """A group is one row's sequences. What they share is recalled and remembered. `depth` counts layers."""
+        self._asked = asked
         self._network, self._memory, self._depth = network, memory, depth
         self._config = network.config.get_text_config()
         self._cache: Any = DynamicCache()
@@ -94,11 +100,12 @@ class TokenTree:
         return [found[slot] for slot in slots]
 
     def _recall(self) -> None:
-        """Lay out what is known first. A trunk's last token may be asked about, so none is taken from memory."""
+        """Lay out what is known first. A trunk's last tokens may be asked about, so they are not recalled."""
         layers, parts = self._depth or self._config.num_hidden_layers, []
         for index, trunk in self._trunks.items():
             length, states = self._memory.recall(trunk[:-1], layers)
-            length = min([length, *(len(each) - 1 for each in self._trunks.values() if _starts(trunk, each))])
+            asked_from = ((each, max(0, len(each) - self._asked)) for each in self._trunks.values())
+            length = min([length, *(at for each, at in asked_from if _starts(trunk, each[: at + 1]))])
             before = len(self._nodes)
             for token in trunk[:length]:
                 self.append(index, token)

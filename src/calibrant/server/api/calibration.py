@@ -42,8 +42,9 @@ def next_row(
 ) -> AnyJson:
     """The next row for this annotator, and the labels to choose from. `criterion` counts from 1."""
     queue = AnnotationQueue(workspace, Catalogue(workspace).find_corpus(key), criterion)
-    row = queue.next_for(queue.annotator(visitor.name or annotator))
-    return AnyJson({"row": row and row.key, "fields": row and queue.evidence(row), "choices": queue.choices})
+    row = queue.next_for(name := queue.annotator(visitor.name or annotator))
+    fields, choices = queue.blinded(row, name) if row else (None, queue.choices)
+    return AnyJson({"row": row and row.key, "fields": fields, "choices": choices})
 
 
 @router.put("/metrics/{key}/labels/{row}", status_code=204)

@@ -26,6 +26,18 @@ PLAN = by_key(
         "min_pass_rate", "Minimum pass rate", "number", "From 0 to 1.", placeholder="1", path=("gate", "min_pass_rate")
     ),
     FormField(
+        "repeats", "Repeats", "number", "How often the application is asked each row.", placeholder="1", whole=True
+    ),
+    FormField("min_mean", "Minimum mean score", "json", "From 0 to 1.", placeholder="None", path=("gate", "min_mean")),
+    FormField(
+        "max_latency",
+        "Latency limit",
+        "number",
+        "Seconds, for 95% of the answers.",
+        placeholder="None",
+        path=("gate", "max_latency"),
+    ),
+    FormField(
         "require",
         "Required band",
         "choice",
@@ -40,6 +52,13 @@ PLAN = by_key(
         options={"": "Two or more", "1": "One is enough"},
         path=("gate", "annotators"),
     ),
+)
+
+VARIANT = by_key(
+    FormField("name", "Variant name", placeholder="Such as New prompt"),
+    FormField("connector", "Its connector", "choice"),
+    FormField("column", "Or its column", "choice"),
+    FormField("body", "Changes to the request body", "json", placeholder='{"model": "large"}'),
 )
 
 CONNECTOR = by_key(
@@ -67,6 +86,7 @@ def show(data: Mapping[str, Any]) -> Values:
     columns = dict.fromkeys(MAPPED_FIELDS, "") | data.get("columns", {})
     return fields.shown(PLAN, data) | {
         "columns": [{"field": name, "column": column} for name, column in columns.items()],
+        "variants": [fields.shown(VARIANT, {"name": name, **each}) for name, each in data.get("variants", {}).items()],
         "extra_fields": list(data.get("extra_fields", ())),
         "metrics": [
             {"preset": each} if isinstance(each, str) else metric.show(each) for each in data.get("metrics", ())
@@ -79,11 +99,20 @@ def read(values: Values) -> dict[str, Any]:
     gate = data.pop("gate", {})
     collections = {
         "columns": mapping(values),
+        "variants": _variants(values),
         "extra_fields": texts(values, "extra_fields"),
         "metrics": [text(each, "preset") or metric.read(each) for each in parts(values, "metrics")],
         "gate": gate,
     }
     return data | {key: value for key, value in collections.items() if value}
+
+
+def _variants(values: Values) -> dict[str, Any]:
+    listed = [data for each in parts(values, "variants") if (data := fields.read(VARIANT, each))]
+    variants = {each.pop("name", ""): each for each in listed}
+    if "" in variants or len(variants) < len(listed):
+        raise UsageError("Give each variant a name of its own.")
+    return variants
 
 
 def mapping(values: Values) -> dict[str, str]:

@@ -3,10 +3,10 @@
 from fastapi import APIRouter, Request, Response
 
 from calibrant.server.pages import redirect
-from calibrant.server.routes import alignment, calibration, labelling, plans, presets, review, runs, wizard
+from calibrant.server.routes import alignment, calibration, experiments, labelling, plans, presets, review, runs, wizard
 
 router = APIRouter(include_in_schema=False)
-for module in (presets, wizard, plans, runs, review, labelling, calibration, alignment):
+for module in (presets, wizard, plans, runs, experiments, review, labelling, calibration, alignment):
     router.include_router(module.router)
 
 

@@ -45,6 +45,8 @@ def cancel_task(request: Request, workspace: CurrentWorkspace, values: Submitted
 
 @router.get("/compare")
 def compare(request: Request, workspace: CurrentWorkspace, run: Annotated[list[str], Query()] = []) -> Response:  # noqa: B006
+    if len(set(run)) > 2:
+        return redirect(request, url("experiments", run=run))
     before, after = (history.required_report(workspace, each) for each in _pair(workspace, run))
     return render(request, "compare.html", before=before, after=after)
 
@@ -151,7 +153,7 @@ def resume(request: Request, workspace: CurrentWorkspace, run_id: str, values: S
 
 def _pair(workspace: Workspace, ids: list[str]) -> list[Run]:
     if len(set(ids)) != 2:
-        raise UsageError("Tick exactly two runs to compare.")
+        raise UsageError("Tick two runs or more to compare.")
     return sorted((history.get_run(workspace, each) for each in set(ids)), key=lambda run: run.created_at)
 
 

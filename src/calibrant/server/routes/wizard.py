@@ -126,7 +126,11 @@ def _leave_step(workspace: Workspace, values: Values, target: str) -> None:
             columns = Columns(known=STANDARD_FIELDS, mapped=form.mapping(plan)).rename(_head(workspace, values).columns)
             if "input" not in columns:
                 raise UsageError("Choose the column that holds the input.")
-            if target > "3" and "actual_output" not in columns and not text(plan, "connector"):
+            if (
+                target > "3"
+                and "actual_output" not in columns
+                and not (text(plan, "connector") or parts(plan, "variants"))
+            ):
                 values["step"] = "3"
                 raise UsageError("The dataset has no outputs. Choose a connector, or map their column in step 2.")
     values["step"] = target

@@ -20,7 +20,7 @@ function showWhatApplies() {
     }
   }
   for (const button of all("[data-needs-ticks]")) {
-    button.disabled = [...new FormData(button.form)].length !== Number(button.dataset.needsTicks);
+    button.disabled = [...new FormData(button.form)].length < Number(button.dataset.needsTicks);
   }
 }
 
