@@ -250,14 +250,15 @@ def _score(cell: str, where: str) -> float:
     raise UsageError(f"{where}: '{cell[:40]}' is not a score. Use a number, or leave it blank.")
 
 
-def write_sheet(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
+def write_sheet(path: Path, records: Sequence[Mapping[str, Any]], *, exact: bool = True) -> None:
+    """With `exact`, a column whose values a cell would not give back is written as JSON, under a marked name."""
     check_destination(path, SHEET_SUFFIXES)
     if path.suffix.lower() == ".jsonl":
         with writing(path) as file:
             file.writelines(f"{_json(record)}\n" for record in records)
         return
     header = list(dict.fromkeys(name for record in records for name in record))
-    as_json = {name for name in header if not all(_survives(name, record.get(name)) for record in records)}
+    as_json = {name for name in header if exact and not all(_survives(name, record.get(name)) for record in records)}
     # The id stays in plain form too, because readers find the header by it.
     columns = [("id", False)] * ("id" in as_json) + [(name, name in as_json) for name in header]
 

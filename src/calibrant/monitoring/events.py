@@ -80,7 +80,7 @@ class EventList:
                 for key in ("status", "score", "reason")
             }
             records.append({"id": event["id"], "received_at": event["received_at"], **event["fields"], **results})
-        write_sheet(Path(path), records)
+        write_sheet(Path(path), records, exact=False)
         return len(records)
 
 

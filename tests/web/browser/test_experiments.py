@@ -27,7 +27,6 @@ def test_variants_are_set_up_run_and_seen_side_by_side(project, open_tab, access
     page.get_by_label("Variant name").last.fill("New")
     page.get_by_label("Or its column").last.select_option("new")
     accessible(page)
-    page.screenshot(path="/tmp/s1.png", full_page=True)
     press(page, "Next")
     press(page, "Save plan")
     page.get_by_role("button", name="Start").click()
@@ -37,7 +36,6 @@ def test_variants_are_set_up_run_and_seen_side_by_side(project, open_tab, access
     expect(page.locator(".variant-grid tbody tr")).to_have_count(20)
     expect(page.locator("mark").nth(1)).to_have_text("Sorry,")
     accessible(page)
-    page.screenshot(path="/tmp/s2.png")
     page.get_by_role("link", name="Next").click()
     expect(page.get_by_text("order 24 is <b>late</b>.").first).to_be_visible()
     page.get_by_label("Rows", exact=True).select_option("worse")
@@ -73,14 +71,15 @@ def test_pairs_are_labelled_side_by_side_in_random_order(project, open_tab, acce
         "rows.jsonl", [{"input": f"Q{n}", "actual_output": f"Kind {n}", "baseline_output": "Rude"} for n in range(10)]
     )
     project.run("labels", "sample", "kinder", "--data", "rows.jsonl", "--size", 10)
-    page, places = open_tab("/labelling/kinder/label?annotator=a"), set()
+    page, places = open_tab("/labelling/kinder/label"), set()
+    page.get_by_label("Your name").fill("a")
+    press(page, "Start labelling")
     for done in range(10):
         expect(page.get_by_role("status")).to_contain_text(f"{done} labelled")
         assert "aseline" not in page.locator("#labeller").inner_text()
         places.add(place := 1 + (page.locator(".output").first.inner_text() == "Rude"))
         if not done:
             accessible(page)
-            page.screenshot(path="/tmp/s3.png")
         page.keyboard.press(str(place))
     expect(page.get_by_text("Nothing left for you")).to_be_visible()
     project.run("labels", "export", "kinder", "out.jsonl")

@@ -36,7 +36,7 @@ def grid(
     table = next((each for each in tables if each.metric == metric), tables[0])
     ids, shown = table.changed(only, variant) if only else table.ids, Grid(workspace, runs, table)
     if to:
-        return download(f"variants.{to}", lambda path: write_sheet(path, list(shown.records(ids))))
+        return download(f"variants.{to}", lambda path: write_sheet(path, list(shown.records(ids)), exact=False))
     start = (page - 1) * _ROWS_PER_PAGE
     return render(
         request,
