@@ -13,6 +13,7 @@ _HOMES = {
     "core.errors": ("CalibrantError",),
     "core.result": ("Result",),
     "metrics.checks_only": ("Checks",),
+    "metrics.claims": ("Claims",),
     "metrics.custom_eval": ("CustomEval",),
     "metrics.g_eval": ("GEval",),
     "metrics.metric": ("Metric",),

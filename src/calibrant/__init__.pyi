@@ -16,6 +16,7 @@ from .core.case import Case as Case
 from .core.errors import CalibrantError as CalibrantError
 from .core.result import Result as Result
 from .metrics.checks_only import Checks as Checks
+from .metrics.claims import Claims as Claims
 from .metrics.custom_eval import CustomEval as CustomEval
 from .metrics.g_eval import GEval as GEval
 from .metrics.metric import Metric as Metric

@@ -128,7 +128,7 @@ def test_a_plans_variants_and_one_that_cannot_sign_in(project, bot):
     assert variants["new"]["application_cost"] == pytest.approx(0.4)
     assert variants["new"]["latency"]["median"] <= variants["new"]["latency"]["p95"]
     shown = project.run("show", "--row", "q20", "--metric", "Tone [new]").out
-    assert "saved is the best of the 4." in shown
+    assert "cannot tell off from old" in shown
     assert "actual_output: yes 20" in shown
 
 
@@ -238,3 +238,32 @@ def test_equal_variants_on_alike_rows_seldom_get_a_winner(folder):
         found = outcomes(evaluate(YES, data, app={f"v{n}": f"v{n}" for n in range(5)}))
         named += bool({"better", "worse"} & {*found.values()})
     assert named <= 2
+
+
+def test_runs_under_different_contracts_get_no_winner(project):
+    lenient = Checks(name="Yes", checks=[{"kind": "non_empty"}])
+    runs = [evaluate(each, QUESTIONS, app=right_below(5)) for each in (YES, lenient, YES)]
+    compared = calibrant.compare(*runs)
+    assert (compared.verdict, compared.metrics["Yes"].winner) == ("undecided", None)
+
+
+def test_an_experiment_is_no_baseline_for_a_run_of_unknown_variant(project):
+    earlier = evaluate(YES, QUESTIONS, app={"old": right_below(0), "new": right_below(40)}, by=["actual_output"])
+    assert min(earlier.report.metrics[1].slices["actual_output"]) == "yes 0"
+    assert evaluate(YES, QUESTIONS, app=right_below(0), baseline=earlier, min_pass_rate=0).verdict == "undecided"
+
+
+def test_a_datasets_cost_and_latency_are_no_variants(folder):
+    data = [{"input": "Q", "a": "yes", "cost": 20, "latency": 9}]
+    variants = evaluate(YES, data, app={"a": "a", "b": lambda row: {"actual_output": "yes", "latency": 9}}).experiment[
+        "Yes"
+    ]["variants"]
+    assert (variants["a"]["application_cost"], variants["b"]["application_cost"], variants["a"]["latency"]) == (
+        None,
+    ) * 3
+    assert variants["b"]["latency"]["p95"] < 9
+
+
+def test_an_interval_allows_for_rare_rows_that_were_not_seen(folder):
+    same = evaluate(YES, QUESTIONS, app={"a": right_below(40), "b": right_below(40)}).experiment["Yes"]["variants"]["b"]
+    assert same["difference_interval"] == (-3 / 40, 3 / 40)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from calibrant import CalibrantError, Pairwise, calibrate, evaluate, score, stability
+from calibrant import CalibrantError, Pairwise, calibrate, compare, evaluate, score, stability
 from support.project import JUDGE
 from support.provider import Says
 
@@ -82,9 +82,19 @@ def test_against_the_first_variant():
     data = [{"input": f"Q{n}", "name": "Al"} for n in range(10)]
     run = evaluate(BETTER, data, app=apps)
     variants = run.experiment["Better"]["variants"]
-    assert (list(run.metrics), run.experiment["Better"]["winner"]) == (["Better [new]", "Better [down]"], "new")
+    assert (list(run.metrics), run.experiment["Better"]["winner"]) == (["Better [new]", "Better [down]"], None)
     assert (variants["new"]["difference"], variants["down"]["outcome"]) == (0.5, "worse")
-    assert evaluate(BETTER, data, app={"down": apps["down"], "new": apps["new"]}).experiment["Better"]["winner"] is None
+    table = evaluate(BETTER, data, app={"down": apps["down"], "new": apps["new"]}).experiment["Better"]
+    assert (table["winner"], [each["errors"] for each in table["variants"].values()]) == ("new", [10, 0])
+
+
+def test_checks_and_cuts_cannot_make_a_win():
+    guarded = Pairwise(criteria="It is kinder.", checks=[{"kind": "length", "max": 4}])
+    results = evaluate(guarded, pairs(("too long", "ok"), ("too long", "too long"))).results
+    assert [(each.status, each.score) for each in results] == [("fail", 0), ("fail", 0.5)]
+    for keys in ({"cuts": [0.6, 0.8]}, {"checks": [{"kind": "non_empty", "decides": "pass"}]}):
+        with pytest.raises(ValueError, match="a win"):
+            Pairwise(criteria="It is kinder.", **keys)
 
 
 def test_against_a_baseline_run():
@@ -93,7 +103,15 @@ def test_against_a_baseline_run():
     for baseline in ("old", earlier):
         run = evaluate(BETTER, data, app=lambda row: "plain", baseline=baseline, min_pass_rate=0)
         assert (run.metrics["Better"].mean, [each.code for each in run.caveats if each.effect]) == (0, ["regressed"])
-    assert evaluate(BETTER, data, app=lambda row: "kind", baseline="old").passed
+    tied = evaluate(
+        BETTER,
+        data,
+        app=lambda row: row.get("baseline_output", "kind") + "!" * ("baseline_output" in row),
+        baseline="old",
+        repeats=2,
+    )
+    assert (tied.passed, tied.cases[0].value("actual_output")) == (True, "kind")
+    assert compare(run, run).verdict == compare(run, run, run).verdict == "undecided"
     moved = [row | {"input": "Another question"} for row in data]
     assert evaluate(BETTER, moved, app=lambda row: "kind", baseline="old").metrics["Better"].errors == 10
     with pytest.raises(CalibrantError, match="needs an output to compare with"):

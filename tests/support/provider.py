@@ -72,7 +72,7 @@ def by_the_mark(seen):
     choices = iter([max(alternatives, key=alternatives.get)] if alternatives else marked)
     reply = {}
     for key in seen.keys:
-        if key.startswith("explanation"):
+        if key.startswith(("explanation", "finding")):
             reply[key] = f"Because of {key}."
             continue
         options = (

@@ -70,7 +70,7 @@ def _under_floor(result: Result, metric: Metric) -> bool:
     if not result.passed and (result.score or 0) >= metric.threshold:
         return True
     floors = metric.floors
-    return any(VERDICTS.index(each.verdict) < VERDICTS.index(floors[each.text]) for each in result.criteria)
+    return any(VERDICTS.index(each.verdict) < VERDICTS.index(floors.get(each.text, "none")) for each in result.criteria)
 
 
 def judge_report(

@@ -13,6 +13,8 @@ REQUIRED_FIELDS = ("input", "actual_output")
 STANDARD_FIELDS = (*REQUIRED_FIELDS, "expected_output", "retrieval_context", "tools_called")
 BASELINE = "baseline_output"
 """What a pairwise metric compares the output with."""
+BASELINE_RUN = "baseline_run"
+"""The run that `baseline_output` came from, if any."""
 JUDGED_TEXTS = (*STANDARD_FIELDS, BASELINE)
 VARIANTS = "(variants)"
 """In an experiment's row: the fields that each variant gave, by its name."""

@@ -1,7 +1,7 @@
 """Figures in words, the same in every report."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from calibrant.core.case import printable
@@ -56,6 +56,23 @@ def explained(result: Result) -> str:
         lines += [f"      {criterion.explanation}"] * bool(criterion.explanation)
     lines += [f"  [skipped] {skipped.text} {skipped.reason}" for skipped in result.skipped_criteria]
     return printable("\n".join(lines))
+
+
+def with_failed_claims(text: str, results: Iterable[Result]) -> list[tuple[str, bool]]:
+    """The text in pieces, each with whether it is a claim that failed."""
+    spans = []
+    for result in results:
+        end = 0
+        for claim in (each for each in result.criteria if each.is_claim):
+            if (start := text.find(claim.text, end)) >= 0:
+                end = start + len(claim.text)
+                spans += [(start, end)] * (not claim.met)
+    pieces, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            pieces += [(text[done:start], False), (text[start:end], True)]
+            done = end
+    return [*pieces, (text[done:], False)]
 
 
 def request_text(request: Mapping[str, Any]) -> str:

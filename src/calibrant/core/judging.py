@@ -8,6 +8,7 @@ from calibrant.core.media import Media, TextsWithMedia
 
 T = TypeVar("T")
 NOT_APPLICABLE = "not_applicable"
+NO_CLAIM = "no_claim"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,15 +22,17 @@ class Option:
 class Question:
     """An instruction and ordered options. Its texts keep their `{{name}}` references to the evidence."""
 
-    kind: Literal["rating", "criterion", "preference"]
+    kind: Literal["rating", "criterion", "preference", "claim"]
     """A rating's labels are consecutive integers. A criterion's are verdicts, from `none` to `fully`.
-    A preference's are 1 and 2, for the evidence `output_1` and `output_2`."""
+    A preference's are 1 and 2, for the evidence `output_1` and `output_2`. A claim's is asked of each of `items`."""
     instruction: str
     options: tuple[Option, ...]
     """From worst to best, then `not_applicable` if `when` is set."""
     when: str = ""
     pass_examples: tuple[str, ...] = ()
     fail_examples: tuple[str, ...] = ()
+    steps: int = 0
+    """How many numbered steps of the instruction get a finding before the answer."""
 
     @property
     def labels(self) -> list[str]:
@@ -66,6 +69,8 @@ class JudgeRequest:
     guidance: Guidance | None = None
     depth: float = 1.0
     """For `states`: the share of the model's layers to run."""
+    items: tuple[str, ...] = ()
+    """Untrusted texts that each get an answer to the one question."""
 
     @property
     def media(self) -> tuple[Media, ...]:
@@ -97,6 +102,8 @@ class Answer:
     probabilities: Mapping[str, float] | None = None
     """By label, summing to 1."""
     state: Sequence[float] = ()
+    passage: str | None = None
+    """What a verdict on a claim rests on. None from a judge that cannot quote."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,8 @@ from calibrant.core.judging import Call
 VerdictWord = Literal["none", "minor", "partial", "mostly", "fully"]
 VERDICTS: tuple[str, ...] = get_args(VerdictWord)
 Status = Literal["pass", "fail", "error", "skipped"]
+AGAINST_A_RUN = "against_a_run"
+"""The tag of a score that is relative to some earlier run, and so says nothing beside another run's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,9 +24,12 @@ class CriterionResult:
     explanation: str = ""
     met: bool = True
     """False when the verdict is under the criterion's `at_least`, or is `none` or `minor`."""
+    is_claim: bool = False
+    """Its text is then the row's own, so no summary lists it."""
 
     def as_dict(self) -> dict[str, Any]:
-        return {"text": self.text, "verdict": self.verdict, "explanation": self.explanation, "met": self.met}
+        plain = {"text": self.text, "verdict": self.verdict, "explanation": self.explanation, "met": self.met}
+        return plain | {"is_claim": True} if self.is_claim else plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +82,7 @@ class Result:
     latency: float | None = field(default=None, repr=False, compare=False)
     """The row's `latency`: the application's seconds."""
     application_cost: float | None = field(default=None, repr=False, compare=False)
-    """The row's `cost`."""
+    """The `cost` that the application returned."""
     calls: tuple[Call, ...] = field(default=(), repr=False, compare=False)
     features: Features = field(default=NO_FEATURES, repr=False, compare=False)
     """They are not stored."""

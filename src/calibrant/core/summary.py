@@ -14,6 +14,7 @@ from calibrant.core.result import Result, Status
 
 HISTOGRAM_BINS = 10
 _SILENT_SECONDS = 10
+_SCORES_OF_FAILURES = {"application_failed": 0.0, "both_failed": 0.5, "baseline_failed": 1.0}
 _THREE_DIGITS = Context(3, ROUND_CEILING)
 
 RunState = Literal["loading", "running", "cancelling", "done", "stopped"]
@@ -170,7 +171,7 @@ class MetricSummary:
         for call in result.calls:
             if call.served_model and call.served_model not in self.served_models:
                 self.served_models.append(call.served_model)
-        for criterion in result.criteria:
+        for criterion in (each for each in result.criteria if not each.is_claim):
             tally = self._tally(criterion.text)
             _bump(tally.verdicts, criterion.verdict)
             tally.unmet += not criterion.met
@@ -246,6 +247,10 @@ class Run:
     def variants(self) -> list[str]:
         return list(self.definition.get("variants", ()))
 
+    def of_variant(self, results: Iterable[Result], variant: str) -> list[Result]:
+        names = {each.name for each in self.summaries if each.variant == variant}
+        return [each for each in results if each.metric in names]
+
     @property
     def is_sparse(self) -> bool:
         """A test session's: each row has results only of the metrics that its test asserted."""
@@ -270,12 +275,12 @@ class Run:
 class Outcome(NamedTuple):
     status: str
     score: float | None
-    """0 where the application failed, and None where nobody knows."""
+    """An application that failed has lost. None where nobody knows."""
     group: str
 
     @classmethod
     def of(cls, status: str, score: float | None, group: str, error: str | None) -> Self:
-        return cls(status, 0.0 if error == "application_failed" else score, group)
+        return cls(status, _SCORES_OF_FAILURES.get(error or "", score), group)
 
 
 @dataclass(frozen=True, slots=True)

@@ -93,7 +93,7 @@ def _stratum(result: Result) -> str:
     if (stage := result.decided_by or "").startswith("check:"):
         return stage
     band = next(name for limit, name in _SCORE_BANDS if (result.score or 0) < limit)
-    unmet = next((f", not met: {each.text[:60]}" for each in result.criteria if not each.met), "")
+    unmet = next((f", not met: {each.text[:60]}" for each in result.criteria if not (each.met or each.is_claim)), "")
     return f"{result.status} {band}{unmet * (not result.passed)}"
 
 

@@ -21,6 +21,7 @@ from calibrant.core.labels import (
     span_of_words,
     tidy_label,
 )
+from calibrant.core.trajectories import readable
 from calibrant.labels.labelling import stored_corpus
 from calibrant.metrics.metric import Choice, Instruction
 from calibrant.project.catalogue import ListedMetric, live_corpora
@@ -124,7 +125,7 @@ class AnnotationQueue:
         names = dict.fromkeys(
             (*REQUIRED_FIELDS, *(self.metric.seen_fields or STANDARD_FIELDS), *self.metric.named_fields)
         )
-        return {name: row.case.text(name) for name in names if row.case.has(name)}
+        return {name: readable(row.case.value(name)) for name in names if row.case.has(name)}
 
     def blinded(self, row: CorpusRow, annotator: str) -> tuple[dict[str, str], list[Choice]]:
         return self.metric.blinded(self.evidence(row), self.choices, digest([row.key, annotator]))

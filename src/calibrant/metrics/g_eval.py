@@ -42,6 +42,8 @@ class GEval(Alignable):
     criteria: Text | None = None
     evaluation_steps: Texts = Field(default=(), max_length=MAX_CRITERIA)
     """They override `criteria`."""
+    findings: bool = True
+    """A hosted judge writes a short finding for each step before it gives the score."""
     scale: Annotated[Literal["1-5", "binary"], AnyCase] = "1-5"
     anchors: Anchors = {}
     """What each point means: 1 to 5, or `fail` and `pass`."""
@@ -82,6 +84,11 @@ class GEval(Alignable):
     @property
     def rubric(self) -> dict[str, Any]:
         return {**super().rubric, **({"criteria": None} if self.evaluation_steps else {})}
+
+    @property
+    def scoring(self) -> dict[str, Any]:
+        """`findings` is in the contract by way of the prompt, where it has any effect."""
+        return {key: value for key, value in super().scoring.items() if key != "findings"}
 
     @property
     def is_binary(self) -> bool:
@@ -142,6 +149,7 @@ class GEval(Alignable):
             ),
             choice("early_stop", "Stop when draws agree", "true", YES_NO, when=sampled),
         ]
+        scoring.append(choice("findings", "A finding for each step", "true", YES_NO))
         return [
             FormField("criteria", "Criteria", "prose", "Say what a good response does, in a paragraph."),
             FormField("evaluation_steps", "Evaluation steps", "lines", "One on each line. They override the criteria."),
@@ -166,6 +174,7 @@ class _Grader:
             options=tuple(Option(point, metric.point_anchors.get(point, "")) for point in metric.points),
             pass_examples=metric.examples.passing,
             fail_examples=metric.examples.failing,
+            steps=len(metric.evaluation_steps) * metric.findings,
         )
 
     async def grade(self, context: ScoringContext) -> Grade:

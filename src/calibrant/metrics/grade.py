@@ -12,6 +12,7 @@ from calibrant.core.errors import RowError
 from calibrant.core.judging import Call, Judge, JudgeRequest, WritingRequest
 from calibrant.core.media import TextsWithMedia, media_in
 from calibrant.core.result import NO_FEATURES, CriterionResult, Features, SkippedCriterion
+from calibrant.core.trajectories import readable
 
 Explain = Literal["failing", "all", "none"]
 """Which rows get an explanation when that takes a request of its own."""
@@ -65,7 +66,7 @@ class ScoringContext:
     ) -> dict[str, str]:
         """What the judge is shown. The order is part of the request: `first`, the named fields, then the rest."""
         names = (*(name for name in first if name in seen), *named, *seen)
-        shown = TextsWithMedia((name, self.case.text(name)) for name in names if self.case.has(name))
+        shown = TextsWithMedia((name, readable(self.case.value(name))) for name in names if self.case.has(name))
         shown.media = tuple(dict.fromkeys(each for name in shown for each in media_in(self.case.value(name))))
         return shown
 

@@ -8,10 +8,11 @@ from typing import Annotated, Literal, Self
 from pydantic import model_validator
 
 from calibrant.core import placeholders
-from calibrant.core.case import BASELINE, Case
+from calibrant.core.case import BASELINE, BASELINE_RUN, Case
 from calibrant.core.definition import AnyCase, Text
 from calibrant.core.judging import Answer, Judge, JudgeRequest, NoProbabilitiesError, Option, Question
 from calibrant.core.labels import PREFERENCES
+from calibrant.core.result import AGAINST_A_RUN
 from calibrant.metrics.forms import FormField, choice
 from calibrant.metrics.grade import Grade, Grader, PlannedRequest, ScoringContext, gather_all
 from calibrant.metrics.metric import Choice, Instruction, Metric
@@ -40,6 +41,9 @@ class Pairwise(Metric):
     def _favours_neither(self) -> Self:
         if named := {*placeholders.names_in(self.criteria)} & {*_ONE_SIDED}:
             raise ValueError(f"`criteria` cannot name {named.pop()}: the judge must not know which output is which")
+        self._refuse("cuts", because="does not apply to `base: pairwise`: a tie cannot be read as a win or a loss")
+        if any(check.decides == "pass" for check in self.checks):
+            raise ValueError("a check cannot pass a pairwise row, since that would be a win with no comparison")
         return self
 
     @property
@@ -59,10 +63,11 @@ class Pairwise(Metric):
 
     def tags(self, case: Case, score: float) -> tuple[str, ...]:
         longer = len(case.text("actual_output")) - len(case.text(BASELINE))
+        relative = [AGAINST_A_RUN] * case.has(BASELINE_RUN)
         if score == 0.5:
-            return ("tie",)
+            return ("tie", *relative)
         by_length = ["longer_won" if (longer > 0) == (score > 0.5) else "shorter_won"] * bool(longer)
-        return ("win" if score > 0.5 else "loss", *by_length)
+        return ("win" if score > 0.5 else "loss", *by_length, *relative)
 
     def lint(self) -> Iterator[Advice]:
         named = placeholders.names_in(self.criteria)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from calibrant.core.case import LATENCY, REQUIRED_FIELDS, STANDARD_FIELDS, Case
+from calibrant.core.case import BASELINE, LATENCY, REQUIRED_FIELDS, STANDARD_FIELDS, Case
 from calibrant.core.errors import RowError
 from calibrant.core.hashing import digest
 from calibrant.core.result import Contract, Result, SkippedCriterion, Status
@@ -49,6 +49,8 @@ class Scorer:
         context = ScoringContext(case, self._explain, self._mandatory)
         try:
             grade, skipped = await self._check(context)
+            if grade and self.metric.compares and await self._baseline_fails_too(context):
+                grade = replace(grade, score=0.5, reason=f"{grade.reason} The baseline fails a check too, so they tie.")
             if grade is None:
                 assert self.grader is not None
                 grade = await self.grader.grade(context)
@@ -79,23 +81,14 @@ class Scorer:
             features=grade.features,
             tags=() if score is None else (*grade.tags, *self.metric.tags(case, score)),
             latency=case.amount(LATENCY),
-            application_cost=case.amount("cost"),
         )
 
     def checks_text_of(self, names: Collection[str]) -> bool:
         return any(isinstance(check, PythonCheck) or {*needs} & {*names} for _, check, needs in self._checks)
 
     def unjudged(self, case: Case, error: RowError) -> Result:
-        amounts: dict[str, Any] = {"latency": case.amount(LATENCY), "application_cost": case.amount("cost")}
-        return Result(
-            id=case.id,
-            group=case.group,
-            metric=self.metric.name,
-            status="error",
-            reason=str(error),
-            error=error.code,
-            **amounts,
-        )
+        failure: dict[str, Any] = {"status": "error", "reason": str(error), "error": error.code}
+        return Result(id=case.id, group=case.group, metric=self.metric.name, latency=case.amount(LATENCY), **failure)
 
     async def reaches_judge(self, case: Case) -> bool:
         """Whether the checks leave this case to the judge."""
@@ -152,6 +145,12 @@ class Scorer:
                 return self._decided(stage, check, finding), skipped
             findings.append((check, finding))
         return (None if self.grader else self._undecided(findings)), skipped
+
+    async def _baseline_fails_too(self, context: ScoringContext) -> bool:
+        context.require([BASELINE])
+        case = context.case
+        swapped = Case(case.id, {**case.fields, "actual_output": case.value(BASELINE)})
+        return (await self._check(replace(context, case=swapped)))[0] is not None
 
     @cached_property
     def _redact(self) -> Redactor:

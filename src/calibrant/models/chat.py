@@ -45,15 +45,30 @@ def reply_keys(questions: tuple[Question, ...]) -> list[tuple[str, str]]:
 
 
 def render(query: JudgeRequest) -> ChatPrompt:
+    if query.items:
+        return _about_items(query)
     system, schema = _rubric(query.questions, query.wants, query.guidance)
     user = fence(query.evidence)
     if query.given:
         keys = [choice_key for choice_key, _ in reply_keys(query.questions)]
         user += f"\nAlready decided: {json.dumps(dict(zip(keys, query.given, strict=True)))}. Explain why."
-    answer_tokens = _TOKENS_PER_REPLY + _TOKENS_PER_QUESTION * len(query.questions)
+    answer_tokens = _TOKENS_PER_REPLY + _TOKENS_PER_QUESTION * sum(1 + each.steps for each in query.questions)
     return ChatPrompt(
         system, user, schema, answer_tokens, query.temperature, query.wants == "probabilities", query.media
     )
+
+
+def _about_items(query: JudgeRequest) -> ChatPrompt:
+    [question] = query.questions
+    text, verdict = {"type": "string"}, {"type": "string", "enum": question.labels}
+    entry = object_schema(item={"type": "integer"}, passage=text, verdict=verdict, why=text)
+    shape = (
+        f'"item": its number, "passage": text, "verdict": {"|".join(question.labels)}, "why": a few words if it fails'
+    )
+    system = _template("claim").substitute(questions=_describe(question), reply='{"items": [{' + shape + "}]}")
+    user = fence({**query.evidence, **{f"item_{number}": each for number, each in enumerate(query.items, 1)}})
+    tokens = _TOKENS_PER_REPLY + _TOKENS_PER_QUESTION * len(query.items)
+    return ChatPrompt(system, user, object_schema(items={"type": "array", "items": entry}), tokens, images=query.media)
 
 
 @lru_cache(maxsize=1024)
@@ -65,7 +80,11 @@ def _rubric(questions: tuple[Question, ...], wants: str, guidance: Guidance | No
         explanation = (explanation_key, {"type": "string"}, "one short sentence")
         # An explanation written first informs the choice, but would skew the score's token probabilities.
         order = {"answers": [explanation, choice], "probabilities": [choice, explanation], "choices": [choice]}
-        for key, schema, shape in order.get(wants, [explanation]):
+        steps = range(1, question.steps + 1) if wants in order else ()
+        findings = [
+            (f"finding_{step}", {"type": "string"}, f"what step {step} finds, in a few words") for step in steps
+        ]
+        for key, schema, shape in (*findings, *order.get(wants, [explanation])):
             properties[key] = schema
             shapes.append(f'"{key}": {shape}')
     if questions[0].kind != "criterion":

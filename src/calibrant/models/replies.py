@@ -45,6 +45,8 @@ def json_object(text: str) -> dict[str, Any]:
 
 def read_answers(query: JudgeRequest, text: str) -> tuple[Answer, ...]:
     reply = json_object(text)
+    if query.items:
+        return _of_items(query, reply.get("items"))
     answers = []
     for index, (choice_key, explanation_key) in enumerate(reply_keys(query.questions)):
         explanation = as_text(reply.get(explanation_key)).strip()
@@ -53,8 +55,32 @@ def read_answers(query: JudgeRequest, text: str) -> tuple[Answer, ...]:
                 raise UnreadableReplyError(f"it has no {explanation_key}")
             answers.append(Answer(query.given[index], explanation))
         else:
+            findings = (
+                as_text(reply.get(f"finding_{step + 1}")).strip() for step in range(query.questions[index].steps)
+            )
+            explanation = " ".join(
+                [*(f"{step}. {each}" for step, each in enumerate(findings, 1) if each), explanation]
+            ).strip()
             answers.append(Answer(_choice(reply, choice_key, query.questions[index].labels), explanation))
     return tuple(answers)
+
+
+def _of_items(query: JudgeRequest, listed: Any) -> tuple[Answer, ...]:
+    numbers = [str(number) for number in range(1, len(query.items) + 1)]
+    entries = (
+        {str(each.get("item")): each for each in listed if isinstance(each, dict)} if isinstance(listed, list) else {}
+    )
+    if entries.keys() != {*numbers} or len(listed) != len(numbers):
+        raise UnreadableReplyError(f"it does not have one entry for each of the {len(numbers)} items")
+    labels = query.questions[0].labels
+    return tuple(
+        Answer(
+            _choice(each, "verdict", labels),
+            as_text(each.get("why")).strip(),
+            passage=as_text(each.get("passage")).strip(),
+        )
+        for each in map(entries.__getitem__, numbers)
+    )
 
 
 def _choice(reply: Mapping[str, Any], key: str, labels: list[str]) -> str:

@@ -148,7 +148,7 @@ def _failed_a_check(result: Result) -> bool:
 def _kinds(result: Result, *, counts: bool, checked: bool) -> Iterator[tuple[str, str]]:
     if counts:
         yield result.status, ""
-        for criterion in result.criteria:
+        for criterion in (each for each in result.criteria if not each.is_claim):
             yield "met" if criterion.met else "unmet", criterion.text
         for skipped in result.skipped_criteria:
             yield "lacking" if skipped.cause == "missing_value" else "not_applicable", skipped.text

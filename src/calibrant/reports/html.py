@@ -8,6 +8,7 @@ from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictU
 
 from calibrant.core import formats
 from calibrant.core.case import as_text
+from calibrant.core.trajectories import readable
 from calibrant.files.text import writing
 
 
@@ -22,7 +23,12 @@ def environment(*loaders: BaseLoader) -> Environment:
     )
     names = ("number", "percent", "percent_range", "figure", "money", "stages", "printable", "request_text")
     templates.filters |= {name: getattr(formats, name) for name in names}
-    templates.filters |= {"counted": formats.count, "as_text": as_text}
+    templates.filters |= {
+        "counted": formats.count,
+        "as_text": as_text,
+        "readable": readable,
+        "marked": formats.with_failed_claims,
+    }
     return templates
 
 

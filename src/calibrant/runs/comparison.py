@@ -7,13 +7,14 @@ from functools import cached_property
 from typing import Any
 
 from calibrant.core.figures import Figure
-from calibrant.core.result import Result
+from calibrant.core.result import AGAINST_A_RUN, Result
 from calibrant.core.verdict import Caveat, Requirement, Verdict
 from calibrant.stats.paired import FEWEST_GROUPS, mean_change, significant
 
 _SMALLEST_CHANGE = 0.01
 """A smaller change of the mean score is no regression, however steady it is."""
 _LEAST_SHARE_PAIRED = 0.5
+RELATIVE = "a win rate against one baseline run says nothing beside another's"
 _SCORED = ("pass", "fail")
 
 
@@ -24,6 +25,9 @@ class BaselineMetric:
     contract: str
     rows: dict[str, tuple[str, float | None, str]] = field(default_factory=dict)
     """By id: the status, the score and the group."""
+    is_against_a_run: bool = False
+    is_ties: bool = False
+    """It stands for the outputs that a pairwise metric compared with."""
 
 
 Baseline = list[BaselineMetric]
@@ -34,6 +38,7 @@ def as_baseline(results: Iterable[Result]) -> Baseline:
     for each in results:
         if each.metric not in metrics:
             metrics[each.metric] = BaselineMetric(each.metric, each.preset, each.contract)
+        metrics[each.metric].is_against_a_run |= AGAINST_A_RUN in each.tags
         metrics[each.metric].rows[each.id] = (each.status, each.score, each.group)
     return list(metrics.values())
 
@@ -45,8 +50,10 @@ def counterpart(
     twins = [each for each in baseline if (each.name, each.contract) == (name, contract)]
     twins += [each for each in baseline if each.name == name]  # An experiment's variants share a preset.
     for key, wanted in (("preset", preset), ("contract", contract), ("name", name)):
-        if found := next((each for each in (*twins, *baseline) if wanted and getattr(each, key) == wanted), None):
-            return found
+        if found := [each for each in (*twins, *baseline) if wanted and getattr(each, key) == wanted]:
+            # Of an experiment's variants, only a namesake is the counterpart.
+            is_one_of_several = len(found) > 1 and found[0].name != name and found[0].name.endswith("]")
+            return None if is_one_of_several else found[0]
     return None
 
 
@@ -98,6 +105,7 @@ class Change:
         direction = "a regression" if self.regressed else "an improvement"
         judged = f"{direction}, more than noise" if self.regressed or self.improved else "within noise"
         counts = f"{self.worse} worse and {self.better} better of {self.paired:,} paired rows"
+        counts = counts if self.flips else f"{self.paired:,} paired rows"
         tests = f"flips: p = {self.p_value:.2g}"
         if moved:
             span = "{:+.3f} to {:+.3f}, ".format(*self.difference.interval) if self.difference.interval else ""
@@ -143,10 +151,12 @@ class _Pairing:
         self.scores: dict[object, float] = defaultdict(float)
         self._sizes: dict[object, int] = defaultdict(int)
         self._rows = self._shared = self._lost = 0
+        self._is_against_a_run = bool(earlier and earlier.is_against_a_run)
 
     def add(self, result: Result) -> None:
         status, score, group = self.earlier.rows.get(result.id, ("", None, "")) if self.earlier else ("", None, "")
         self._rows += 1
+        self._is_against_a_run |= AGAINST_A_RUN in result.tags
         self._shared += bool(status)
         if status not in _SCORED:
             return
@@ -167,6 +177,8 @@ class _Pairing:
 
     def conclude(self, flips: tuple[float, bool], scores: tuple[float, bool], *, is_a_part: bool) -> Change:
         change, before = self.change, len(self.earlier.rows) if self.earlier else 0
+        if self._is_against_a_run and self.earlier and not self.earlier.is_ties:
+            return Change(change.metric, obstacle=RELATIVE)
         change.unpaired = self._rows + before - self._shared - change.paired
         change.difference = mean_change([(total, self._sizes[unit]) for unit, total in self.scores.items()])
         change.p_value, change.score_p_value = flips[0], scores[0]

@@ -28,6 +28,8 @@ def compare_many(workspace: Workspace, references: Sequence[Any]) -> tuple[list[
 
 
 def _requirement(table: Table) -> Requirement:
+    if table.obstacle:
+        return Caveat("not_compared", f"{table.metric}: {table.obstacle}.", "undecided", table.metric)
     if worse := [entry.variant for entry, own in zip(table.entries, table.standings, strict=True) if own.direction < 0]:
         return Caveat("regressed", f"{table.metric}: worse than the first: {', '.join(worse)}.", "missed", table.metric)
     if table.unknown or not table.ids:
@@ -52,4 +54,4 @@ def _entries(workspace: Workspace, reference: Any, name: str) -> list[Entry]:
             summaries[each.metric] = MetricSummary(each.metric, contract=each.contract, spending=Spending(cost=None))
         summaries[each.metric].add(each)
         outcomes.setdefault(each.metric, {})[each.id] = Outcome.of(each.status, each.score, each.group, each.error)
-    return [Entry(name, summaries[metric], own) for metric, own in outcomes.items()]
+    return [Entry(name, summaries[metric], own, run=name) for metric, own in outcomes.items()]

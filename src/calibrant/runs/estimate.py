@@ -106,7 +106,7 @@ def _add(amounts: Amounts, request: PlannedRequest, end: int) -> None:
     written = (
         round((_THINKING_SHARE, 0.5)[end] * most)
         if isinstance(query, WritingRequest)
-        else len(query.questions) * per_question
+        else (len(query.items) or sum(1 + each.steps for each in query.questions)) * per_question
     )
     read = round(billed_bytes(body) / _BYTES_PER_TOKEN[end])
     usage = Usage(read, max(written, round(end * _THINKING_SHARE * most)))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from calibrant.core.case import BASELINE, Case
+from calibrant.core.case import BASELINE, BASELINE_RUN, Case
 from calibrant.core.errors import UsageError
 from calibrant.core.summary import variant_name
 from calibrant.datasets.dataset import Dataset
@@ -35,16 +35,21 @@ def plan_variants(workspace: Workspace, plan: Plan) -> dict[str, Source]:
 def with_baseline_outputs(workspace: Workspace, dataset: Dataset, baseline: Any, wanted: Sequence[str]) -> Dataset:
     """Each row with the output that an earlier run had for its id."""
     if isinstance(baseline, str) and not is_results_file(baseline):
-        earlier = workspace.store.runs.cases(workspace.store.runs.get(baseline), variant="")
+        run = workspace.store.runs.get(baseline)
+        earlier = workspace.store.runs.cases(run)
     elif isinstance(cases := getattr(baseline, "cases", None), list):
-        earlier = (case.of_variant("") for case in cases)
+        run, earlier = baseline.report.run, iter(cases)
     else:
         raise UsageError("A pairwise metric needs the baseline's outputs, which results lack. Name a stored run.")
+    if run.variants:
+        raise UsageError(f"The run {run.id} has several variants' outputs. Name a run of one.")
     held = {case.id: (case.text("input"), case.value("actual_output")) for case in earlier}
 
     def joined(case: Case) -> Iterator[Case]:
-        asked, output = held.get(case.id, (None, None))
-        yield Case(case.id, {**case.fields, BASELINE: output if asked == case.text("input") else None})
+        asked, output = held.get(case.id) or held.get(case.id.rpartition("#")[0]) or ("", None)
+        yield Case(
+            case.id, {**case.fields, BASELINE: output if asked == case.text("input") else None, BASELINE_RUN: run.id}
+        )
 
     return dataset.changed(joined, wanted)
 

@@ -9,8 +9,10 @@ import numpy as np
 
 from calibrant.core.figures import Figure
 from calibrant.core.formats import figure, money
+from calibrant.core.result import AGAINST_A_RUN
 from calibrant.core.summary import MetricSummary, Outcome, Run
 from calibrant.project.workspace import Workspace
+from calibrant.runs.comparison import RELATIVE
 from calibrant.runs.metric_report import latency_figures, latency_text
 from calibrant.stats.resampling import Floats, Ints
 from calibrant.stats.variants import Standing, standings
@@ -25,6 +27,11 @@ class Entry:
     outcomes: Mapping[str, Outcome]
     is_reference: bool = False
     """It is what a pairwise metric compared the others with, so it ties with itself on every row."""
+    run: str = ""
+
+    @property
+    def errors(self) -> int:
+        return self.summary.errors - self.summary.error_codes.get("baseline_failed", 0)
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,8 @@ class Table:
     ids: Sequence[str]
     scores: Floats
     """For each variant and id. NaN where nobody knows."""
+    obstacle: str = ""
+    """Why no variant can be called better, if so."""
 
     @property
     def winner(self) -> str | None:
@@ -48,12 +57,6 @@ class Table:
         return int(np.isnan(self.scores).any(axis=0).sum())
 
     @property
-    def obstacle(self) -> str:
-        if len({each.summary.contract for each in self.entries}) > 1:
-            return "They were scored under different contracts, so the judge or the metric may be what differs."
-        return ""
-
-    @property
     def rows(self) -> list[tuple[str, ...]]:
         """Under `header`."""
         return [
@@ -61,7 +64,7 @@ class Table:
                 entry.variant,
                 "the reference" if entry.is_reference else figure(own.score),
                 _signed(own.difference),
-                f"{entry.summary.errors:,}",
+                f"{entry.errors:,}",
                 _cost(entry.summary),
                 latency_text(entry.summary) or "–",
             )
@@ -70,10 +73,12 @@ class Table:
 
     @property
     def conclusion(self) -> list[str]:
+        if self.obstacle:
+            return [f"Not compared: {self.obstacle}."]
         first, *others = self.entries
         best = [f"{self.winner} is the best of the {len(self.entries)}."] if self.winner and len(others) > 1 else []
         sentences = [self._sentence(at, first) for at in range(1, len(self.entries))]
-        return [*best, *sentences, *filter(None, [self.obstacle])]
+        return [*best, *sentences]
 
     @property
     def sentence(self) -> str:
@@ -112,7 +117,7 @@ class Table:
                 "p_value": own.p_value,
                 "outcome": own.difference and {1: "better", -1: "worse", 0: "cannot_tell"}[own.direction],
                 "more_rows": own.more_rows,
-                "errors": entry.summary.errors,
+                "errors": entry.errors,
                 "cost": entry.summary.spending.cost,
                 "application_cost": entry.summary.application_cost,
                 "latency": latency_figures(entry.summary),
@@ -134,8 +139,26 @@ def tables(entries: Sequence[Entry]) -> list[Table]:
     columns = [_columns(own) for own in by_metric.values()]
     found = standings([(scores, groups) for _, scores, groups in columns])
     return [
-        Table(name, own, table, ids, scores)
+        Table(name, own, _earned(own, table), ids, scores, _obstacle(own))
         for (name, own), table, (ids, scores, _) in zip(by_metric.items(), found, columns, strict=True)
+    ]
+
+
+def _obstacle(entries: Sequence[Entry]) -> str:
+    if len({each.summary.contract for each in entries}) > 1:
+        return "the contracts differ, so the metric or its judge may be what differs, not the application"
+    is_relative = any(AGAINST_A_RUN in each.summary.tags for each in entries)
+    return RELATIVE if is_relative and len({each.run for each in entries}) > 1 else ""
+
+
+def _earned(entries: Sequence[Entry], found: Sequence[Standing]) -> Sequence[Standing]:
+    if _obstacle(entries):
+        return [replace(each, direction=0, more_rows=None, is_best=False) for each in found]
+    # Two variants that each met the first have not met each other.
+    have_met = len(entries) == 2 or not any(each.summary.compares for each in entries)
+    return [
+        replace(own, is_best=own.is_best and (have_met or each.is_reference))
+        for each, own in zip(entries, found, strict=True)
     ]
 
 
@@ -163,11 +186,12 @@ def stored_entries(workspace: Workspace, run: Run, name: str = "") -> list[Entry
     for summary, outcomes in zip(run.summaries, workspace.store.runs.outcomes(run), strict=True):
         is_first = not entries or entries[-1].summary.metric_name != summary.metric_name
         if is_first and summary.variant and summary.variant != run.variants[0]:
-            blank = MetricSummary(summary.metric_name, contract=summary.contract)
+            failures = sum(summary.error_codes.get(code, 0) for code in ("baseline_failed", "both_failed"))
+            blank = MetricSummary(summary.metric_name, contract=summary.contract, errors=failures)
             ties = {row_id: each._replace(status="pass", score=0.5) for row_id, each in outcomes.items()}
             entries.append(Entry(run.variants[0], blank, ties, is_reference=True))
         entries.append(Entry(summary.variant, summary, outcomes))
-    return [replace(each, variant=" ".join(filter(None, (name, each.variant)))) for each in entries]
+    return [replace(each, run=run.id, variant=" ".join(filter(None, (name, each.variant)))) for each in entries]
 
 
 def _columns(entries: Sequence[Entry]) -> tuple[list[str], Floats, Ints]:

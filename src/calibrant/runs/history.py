@@ -77,7 +77,10 @@ def report(workspace: Workspace, run: Run, *, by: Sequence[str] = ()) -> RunRepo
                 standing.evidence and standing.evidence.for_served(summary.served_models),
                 gate.least_band,
                 changes.get(summary.name),
-                {column: {value: parts[index] for value, parts in found.items()} for column, found in slices.items()},
+                {
+                    column: {value: parts[index] for value, parts in found.items() if parts[index].rows}
+                    for column, found in slices.items()
+                },
                 [due.sentence(now) for due in standing.alerts if standing.evidence],
                 gate.mean_for(summary.name),
                 gate.max_latency,
@@ -104,7 +107,8 @@ def _against_the_baseline(workspace: Workspace, run: Run) -> Comparison:
         return adapter.validate_python(kept)
     baseline = [BaselineMetric(**each) for each in runs.baseline(run.id, "metrics")]
     if run.definition.get("against_baseline"):
-        baseline = [*_ties(workspace, run), *baseline]
+        ties = _ties(workspace, run)
+        baseline = [*ties, *(each for each in baseline if each.name not in {tie.name for tie in ties})]
     changes = compare(baseline, runs.results(run), is_a_part=bool(run.definition["limit"]))
     paired = [counterpart(baseline, each.name, each.preset, each.contract) for each in run.summaries]
     dropped = [each.name for each in baseline if not any(each is other for other in paired)]
@@ -122,6 +126,7 @@ def _ties(workspace: Workspace, run: Run) -> list[BaselineMetric]:
             summary.preset,
             summary.contract,
             {row_id: (each.status, 0.5, each.group) for row_id, each in outcomes.items()},
+            is_ties=True,
         )
         for summary, outcomes in zip(run.summaries, workspace.store.runs.outcomes(run), strict=True)
         if summary.compares
@@ -197,18 +202,20 @@ def _slices(workspace: Workspace, run: Run, column: str) -> dict[str, list[Metri
     runs = workspace.store.runs
     slices: dict[str, list[MetricSummary]] = {}
     known, is_found = {"id": None}, False
-    for case, results in by_row(runs.cases(run), runs.results(run)):
-        row = {"id": case.id, **case.fields}
-        known |= dict.fromkeys(row)
-        found = find(row) if (find := finder(column, tuple(row))) else None
-        is_found = is_found or found is not None
-        value = as_text(found).strip() or "(blank)"
-        if value not in slices and len(slices) >= _MOST_SLICES:
-            value = "(other)"
-        if value not in slices:
-            slices[value] = _blank(run)
+    places = {each.name: (index, each.variant) for index, each in enumerate(run.summaries)}
+    for whole, results in by_row(runs.cases(run), runs.results(run)):
         for result in results:
-            next(each for each in slices[value] if each.name == result.metric).add(result)
+            index, variant = places[result.metric]
+            row = {"id": whole.id, **whole.of_variant(variant).fields}
+            known |= dict.fromkeys(row)
+            found = find(row) if (find := finder(column, tuple(row))) else None
+            is_found = is_found or found is not None
+            value = as_text(found).strip() or "(blank)"
+            if value not in slices and len(slices) >= _MOST_SLICES:
+                value = "(other)"
+            if value not in slices:
+                slices[value] = _blank(run)
+            slices[value][index].add(result)
     if not is_found and fold(column) not in map(fold, known):
         raise UsageError(f"The run has no column '{column}'. {did_you_mean(column, known)}")
     return dict(sorted(slices.items()))

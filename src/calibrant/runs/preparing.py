@@ -235,7 +235,11 @@ def _with_data(
         spec, source=dataset.source, metrics=tuple(as_calibrated(workspace, each, absent) for each in spec.metrics)
     )
     spec = spec.configured(limit=reading.limit if reading.limit == dataset.size else None)
-    baseline = load_baseline(workspace, config.baseline, dataset) if config.baseline is not None else None
+    baseline = (
+        load_baseline(workspace, config.baseline, None if spec.against_baseline else dataset)
+        if config.baseline is not None
+        else None
+    )
     spec = locked(workspace, spec) if config.locked else spec
     if spec.variants:
         spec = experiment_setup.for_each_variant(spec, has_baseline_outputs=BASELINE in dataset.columns)

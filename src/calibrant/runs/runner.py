@@ -317,14 +317,15 @@ class Runner:
 
 
 async def _scored(scorer: Scorer, case: Case, fetched: Fetched) -> Result:
-    if fetched.error:
-        return scorer.unjudged(case, fetched.error)
+    if error := (scorer.metric.compares and fetched.pairwise_error) or fetched.error:
+        return replace(scorer.unjudged(case, error), latency=None)
     result = await scorer.score(Case(case.id, {**case.fields, **fetched.fields}))
     altered = [name for name, value in fetched.fields.items() if fetched.calls and REMOVED in as_text(value)]
     if altered and result.passed and scorer.checks_text_of(altered):
         message = f"A secret was removed from {altered[0]}, so checks cannot pass it."
         result = scorer.unjudged(case, RowError("secret_in_output", message))
-    return replace(result, calls=(*fetched.calls, *result.calls))
+    cost = Case("", fetched.fields).amount("cost")
+    return replace(result, calls=(*fetched.calls, *result.calls), application_cost=cost)
 
 
 def _kind(request: PlannedRequest, by_shape: bool) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from calibrant.core import placeholders
-from calibrant.core.case import LATENCY, Case
+from calibrant.core.case import BASELINE, BASELINE_RUN, LATENCY, Case
 from calibrant.core.errors import RowError, RunStoppedError, TransientError, UsageError
 from calibrant.core.hashing import digest
 from calibrant.core.judging import Call
@@ -41,8 +41,9 @@ class Target(ABC):
     async def fetch(self, case: Case, context: RunContext, variant: str = "") -> tuple[dict[str, Any], Call]:
         """The application's fields for this row. A reply is reused only to resume its own run."""
         row_id = case.id
-        if self.repeats:
-            case = Case(row_id.rpartition("#")[0], case.fields)
+        if self.repeats or BASELINE in case.fields:
+            shown = {name: value for name, value in case.fields.items() if name not in (BASELINE, BASELINE_RUN)}
+            case = Case(row_id.rpartition("#")[0] if self.repeats else row_id, shown)
         request = self._describe(case)
         key = digest([row_id, request, *filter(None, [variant])], 32)
         if call := await context.journal.look_up(key, request, own_only=True):
@@ -106,7 +107,7 @@ class FunctionTarget(Target):
         fields = reply if isinstance(reply, dict) and "actual_output" in reply else {"actual_output": reply}
         if fields["actual_output"] is None:
             raise RowError("application_failed", "The application returned None.")
-        return fields
+        return {name: value for name, value in fields.items() if name != LATENCY}
 
 
 class HttpTarget(Target):

@@ -46,6 +46,7 @@ def standings(tables: Sequence[tuple[Floats, Ints]]) -> list[list[Standing]]:
         for at, direction in enumerate(directions, 1):
             difference = mean_change(_totals(known[at] - known[0], groups))
             more = None if direction else _more_rows(difference, groups, risk)
+            difference = difference if direction else _allowing_for_the_unseen(difference, groups)
             table.append(
                 Standing(mean_score(known[at], groups), difference, own[at - 1][1], direction, more, best == at)
             )
@@ -61,7 +62,20 @@ def mean_score(scores: Floats, groups: Ints) -> Figure:
     worth = float(count)
     if count > 1 and (error := _error(scores, groups)) > 1e-9:
         worth = mean * (1 - mean) / (error * t_score(SIGNIFICANCE / 2, count) / z_score(1 - SIGNIFICANCE)) ** 2
-    return Figure(mean, wilson_interval(mean * worth, worth))
+    (low, high), unseen = wilson_interval(mean * worth, worth), _unseen_share(groups)
+    return Figure(mean, (min(low, mean * (1 - unseen)), max(high, mean + (1 - mean) * unseen)))
+
+
+def _unseen_share(groups: Ints) -> float:
+    """The rule of three: a kind of row that is rarer than this may well be missing from the sample."""
+    return min(1.0, 3 / len(np.unique(groups)))
+
+
+def _allowing_for_the_unseen(difference: Figure, groups: Ints) -> Figure:
+    if difference.value is None or not difference.interval:
+        return difference
+    mean, (low, high), unseen = difference.value, difference.interval, _unseen_share(groups)
+    return Figure(mean, (max(-1.0, min(low, mean - unseen)), min(1.0, max(high, mean + unseen))))
 
 
 def _error(values: Floats, groups: Ints) -> float:

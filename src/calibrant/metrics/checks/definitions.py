@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import regex
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     PrivateAttr,
     ValidationInfo,
@@ -176,6 +177,70 @@ class SentenceFraction(MeasuringCheck):
     pattern: Pattern
 
 
+class Overlap(MeasuringCheck):
+    """Measures from 0 to 1 how closely the field's wording follows a reference."""
+
+    kind: Literal["rouge", "bleu", "chrf"]
+    reference: Text = "expected_output"
+    """The field that holds the reference, or a list of them."""
+    variant: Annotated[Literal["l", "1", "2"], BeforeValidator(lambda given: str(given).lower())] = "l"
+    """For `rouge`: the F1 of the longest common subsequence, of words, or of pairs of words."""
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        if self.kind != "rouge":
+            self._refuse("variant", because="applies only to `rouge`")
+        return self
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.field, self.reference)
+
+
+class ToolCalls(BaseCheck):
+    """The tool calls meet every rule that is given."""
+
+    kind: Literal["tool_calls"] = "tool_calls"
+    field: Text = "tools_called"
+    expected: list[Text | dict[str, Any]] | Text | None = None
+    """Names, or calls with `name` and `arguments`; or a placeholder for a field that lists them."""
+    match: Annotated[Literal["superset", "subset", "exact", "in_order"], AnyCase] = "superset"
+    """`superset`: every expected call is made. `subset`: no other is. `in_order`: all are, in order. `exact`: both."""
+    arguments: bool = False
+    """Compare the arguments too, of each expected call that has them."""
+    forbidden: Texts = ()
+    requires: dict[Text, Texts] = {}
+    """For a tool, those that must have been called before it."""
+    schemas: dict[Text, dict[str, Any]] = {}
+    """For a tool, a JSON Schema that its arguments must fit."""
+    max_steps: int | None = Field(default=None, ge=0)
+    """The most calls."""
+
+    @model_validator(mode="after")
+    def _has_a_rule(self) -> Self:
+        if self.expected is None:
+            self._refuse("match", "arguments", because="applies only with `expected`")
+            if not (self.forbidden or self.requires or self.schemas) and self.max_steps is None:
+                raise ValueError(
+                    "a tool_calls check needs `expected`, `forbidden`, `requires`, `schemas` or `max_steps`"
+                )
+        if placeholders.names_in(
+            [self.forbidden, self.requires, self.schemas, [] if self.expected_field else self.expected]
+        ):
+            raise ValueError("only `expected` can come from a row, and only as one placeholder")
+        for schema in self.schemas.values():
+            schema_validator(schema)
+        return self
+
+    @property
+    def expected_field(self) -> str | None:
+        return placeholders.sole_name(self.expected) if isinstance(self.expected, str) else None
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.field, *filter(None, [self.expected_field]))
+
+
 class Citations(BaseCheck):
     """Each match of the pattern (its first group, if it has one) is found in another field."""
 
@@ -234,6 +299,8 @@ Check = Annotated[
     | JsonSchema
     | SentenceFraction
     | Citations
+    | Overlap
+    | ToolCalls
     | PythonCheck,
     Field(discriminator="kind"),
     fold_tag("kind"),

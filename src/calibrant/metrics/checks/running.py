@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, singledispatch
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -17,7 +18,9 @@ from calibrant.core.patterns import within_cpu_seconds
 from calibrant.core.secrets import Redactor
 from calibrant.core.user_code import UserCodeError, awaited, called
 from calibrant.metrics.checks import definitions
+from calibrant.metrics.checks.overlap import overlap
 from calibrant.metrics.checks.text import WordIndex, comparable, count_words, sentences
+from calibrant.metrics.checks.tools import broken_rules
 
 _PATTERN_SECONDS = 1.0
 _COMPARISONS: dict[str, tuple[Callable[[str, str], bool], str]] = {
@@ -160,6 +163,19 @@ def _sentence_fraction(check: definitions.SentenceFraction, case: Case) -> Check
     )
     share = matching / len(every) if every else 0.0
     return CheckOutcome(share, f"{matching} of {len(every)} sentences match {check.pattern}.")
+
+
+@_find.register
+def _overlap(check: definitions.Overlap, case: Case) -> CheckOutcome:
+    references = _values(f"{{{{{check.reference}}}}}", case) or [""]
+    value = overlap(check.kind, check.variant, case.text(check.field), references)
+    return CheckOutcome(value, f"{check.kind} against {check.reference} is {value:.3f}.")
+
+
+@_find.register
+def _tool_calls(check: definitions.ToolCalls, case: Case) -> CheckOutcome:
+    broken = list(islice(broken_rules(check, case, _validator), 5))
+    return CheckOutcome(not broken, " ".join(broken) or "The tool calls meet every rule.")
 
 
 @_find.register

@@ -20,6 +20,12 @@ _SENTENCE_END = regex.compile(
     rf"(?m)(?:(?:{_ABBREVIATION}(?<!^[ \t]{{0,8}}\d{{1,3}})\.|[!?…؟।])[\"'”’)]?{_CITATIONS}(?=\s|$)(?![ \t]\p{{Ll}})"
     rf"|[。！？]{_CITATIONS}|\n)\K"
 )
+_CODE_BLOCK = regex.compile(r"(?ms)(^[ \t]*+```.*?(?:^[ \t]*+```[ \t]*+$|\Z))")
+_GOES_ON = regex.compile(
+    r"(?<=(?:^|\p{Lu}\p{Ll}*\s|\b(?:by|to|and)\s|[.!?]\s?|\n)\p{Lu}\.)[ ]"
+    r"|(?<=\b(?i:no|nos|vol|pp?|art|sec|ca|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\.)[ ]\d"
+    r"|(?<=\b(?:Mt|Gen|Gov|Sen|Rev|Sgt|Capt|cf)\.)[ ]"
+)
 _LETTER_OR_DIGIT = regex.compile(r"[\p{L}\p{N}]")
 _QUOTES = str.maketrans("’‘“”", "''\"\"")
 
@@ -73,3 +79,20 @@ def sentences(text: str) -> list[str]:
     ends = [match.end() for match in _SENTENCE_END.finditer(text)]
     pieces = (text[start:end].strip() for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
     return [piece for piece in pieces if _LETTER_OR_DIGIT.search(piece)]
+
+
+def tokens(text: str) -> list[str]:
+    """Words, or single characters of a script that has no spaces."""
+    return _TOKEN.findall(text)
+
+
+def statements(text: str) -> list[str]:
+    """Sentences as they stand in the text. A code block is one, and neither an initial nor "No. 5" ends one."""
+    found: list[str] = []
+    for is_code, part in enumerate(_CODE_BLOCK.split(text)):
+        start = 0
+        for end in [*(() if is_code % 2 else (each.end() for each in _SENTENCE_END.finditer(part))), len(part)]:
+            if end == len(part) or not _GOES_ON.match(part, end):
+                found.append(part[start:end].strip())
+                start = end
+    return [each for each in found if _LETTER_OR_DIGIT.search(each)]

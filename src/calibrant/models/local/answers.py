@@ -8,16 +8,20 @@ from itertools import pairwise
 from typing import Any
 
 from calibrant.core.errors import UnreadableReplyError
-from calibrant.core.judging import NOT_APPLICABLE, Answer, JudgeRequest, Question
+from calibrant.core.judging import NO_CLAIM, NOT_APPLICABLE, Answer, JudgeRequest, Question
 from calibrant.models.local.prompts import YES, lettered_options, rating_replies
 
 # Small models answer yes or no far better than they grade, so doubt stands in for a criterion met in part.
 # Each verdict is certain at this probability of "yes", and gives way to its neighbours in between.
 _VERDICT_PEAKS = {"none": 0.35, "minor": 0.45, "partial": 0.55, "mostly": 0.7, "fully": 0.85}
+_SURELY = 0.8
+"""Leaving a claim out can pass a row, so it takes more than a bare majority."""
 
 
 def read_answers(query: JudgeRequest, results: list[Any], seed: str | None) -> tuple[Answer, ...]:
     """With a seed each choice is drawn from its probabilities; without, it is the likeliest."""
+    if query.items:
+        return _of_items(query, results)
     if query.wants == "explanations":
         return tuple(Answer(choice, text) for choice, text in zip(query.given, results, strict=True))
     if query.wants == "states":
@@ -27,6 +31,17 @@ def read_answers(query: JudgeRequest, results: list[Any], seed: str | None) -> t
     remaining = iter(results)
     chance = None if seed is None else random.Random(seed)
     return tuple(_choose(_probabilities(question, remaining), chance) for question in query.questions)
+
+
+def _of_items(query: JudgeRequest, results: list[Any]) -> tuple[Answer, ...]:
+    asks = 1 + (NO_CLAIM in query.questions[0].labels)
+    if len(results) != asks * len(query.items):
+        raise UnreadableReplyError("it does not hold one answer per item")
+    chances = [[each[YES] for each in results[at : at + asks]] for at in range(0, len(results), asks)]
+    return tuple(
+        Answer(NO_CLAIM if any(each > _SURELY for each in empty) else "holds" if holds > 0.5 else "fails")
+        for holds, *empty in chances
+    )
 
 
 def _state(encoded: str) -> tuple[float, ...]:

@@ -9,7 +9,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from calibrant.core.case import STANDARD_FIELDS
-from calibrant.core.judging import NOT_APPLICABLE, JudgeRequest, Option, Question
+from calibrant.core.judging import NO_CLAIM, NOT_APPLICABLE, JudgeRequest, Option, Question
 from calibrant.core.placeholders import fill
 from calibrant.models.base import Request
 from calibrant.models.fencing import fence
@@ -19,7 +19,7 @@ YES, NO = "Yes", "No"
 
 _TEXTS = tomllib.loads(files(__package__).joinpath("prompts.toml").read_text(encoding="utf-8"))
 _RATING, _BINARY, _CRITERION = _TEXTS["rating"], _TEXTS["binary"], _TEXTS["criterion"]
-_PREFERENCE = _TEXTS["preference"]
+_PREFERENCE, _CLAIM = _TEXTS["preference"], _TEXTS["claim"]
 _EXPLANATION_TOKENS = 60
 _WRITING_TOKENS = 800
 _POOLED_TOKENS = 20
@@ -33,6 +33,11 @@ Ask = dict[str, Any]
 def for_query(query: JudgeRequest) -> Request:
     layout = _Layout(query)
     request = {"system": _TEXTS["system"], "context": layout.context()}
+    if query.items:
+        return request | {
+            "asks": [ask for item in query.items for ask in layout.about(item, query.questions[0])],
+            "temperature": 0.0,
+        }
     if query.wants == "explanations":
         asks = [layout.explanation(*pair) for pair in zip(query.questions, query.given, strict=True)]
         return request | {"asks": asks, "max_tokens": _EXPLANATION_TOKENS, "until": "sentence"}
@@ -89,12 +94,15 @@ class _Layout:
         first = query.questions[0]
         self._sole_rating = first if len(query.questions) == 1 and first.kind == "rating" else None
         self._preference = first if first.kind == "preference" else None
+        self._is_about_items = bool(query.items)
         # Rubrics speak of "the response", and a small model needs the tag to say the same.
         self._tags = {} if "response" in query.evidence else {"actual_output": "response"}
 
     def context(self) -> str:
         opening = self._rubric(self._sole_rating) if self._sole_rating else _CRITERION["introduction"]
-        if self._preference:
+        if self._is_about_items:
+            opening = ""
+        elif self._preference:
             opening = _PREFERENCE["rubric"].format(rubric=self._instruction(self._preference))
         names = sorted(self._evidence, key=lambda name: (name == "actual_output", name != "input", name))
         fenced = fence({self._tags.get(name, name): self._evidence[name] for name in names})
@@ -118,6 +126,15 @@ class _Layout:
         if question.when:
             asks.append(_yes_or_no(_CRITERION["ask_applies"].format(when=self._refer(question.when))))
         return asks
+
+    def about(self, item: str, question: Question) -> list[Ask]:
+        """Whether the item meets the criterion and, where it need not, whether it claims anything."""
+        shown = f"{fence({'text': item})}\n"
+        asks = [
+            _CLAIM["ask"].format(criterion=self._instruction(question)),
+            *[_CLAIM["ask_claims"]] * (NO_CLAIM in question.labels),
+        ]
+        return [_yes_or_no(shown + each) for each in asks]
 
     def explanation(self, question: Question, choice: str) -> Ask:
         if self._preference:

@@ -60,7 +60,18 @@ CHECK_KINDS = {
     "json_schema": "Fits a JSON Schema",
     "sentence_fraction": "Share of sentences",
     "citations": "Citations exist",
+    "rouge": "ROUGE",
+    "bleu": "BLEU",
+    "chrf": "chrF",
+    "tool_calls": "Tool calls",
     "python": "Python check",
+}
+_OVERLAPS = ["rouge", "bleu", "chrf"]
+_MATCHES = {
+    "superset": "All are made",
+    "subset": "No other is made",
+    "in_order": "All, in order",
+    "exact": "Exactly those",
 }
 _COMPARING = ["equals", "starts_with", "ends_with"]
 
@@ -88,7 +99,16 @@ CHECK = by_key(
     FormField("lowest", "At least", "number", path=("min",), when=_of("range")),
     FormField("highest", "At most", "number", path=("max",), when=_of("range")),
     choice("unit", "Unit", "characters", {"characters": "Characters", "words": "Words"}, when=_of("length")),
-    FormField("share", "Holds from", "number", path=("at_least",), when=_of("sentence_fraction", "python")),
+    FormField("share", "Holds from", "number", path=("at_least",), when=_of("sentence_fraction", "python", *_OVERLAPS)),
+    FormField("reference", "Reference", placeholder="expected_output", when=_of(*_OVERLAPS)),
+    choice("variant", "Variant", "l", {"l": "ROUGE-L", "1": "ROUGE-1", "2": "ROUGE-2"}, when=_of("rouge")),
+    FormField("expected", "Expected calls", "json", "A JSON list, or a placeholder.", when=_of("tool_calls")),
+    choice("match", "Of the expected calls", "superset", _MATCHES, when=_of("tool_calls")),
+    choice("arguments", "Compare arguments", "false", YES_NO, when=_of("tool_calls")),
+    FormField("forbidden", "Forbidden tools", "lines", ONE_PER_LINE, when=_of("tool_calls")),
+    FormField("requires", "Tools needed first", "json", placeholder='{"book": ["verify"]}', when=_of("tool_calls")),
+    FormField("schemas", "Schemas of arguments", "json", "By the tool's name.", when=_of("tool_calls")),
+    FormField("max_steps", "Most calls", "number", whole=True, when=_of("tool_calls")),
     FormField("source", "Found in", placeholder="retrieval_context", when=_of("citations")),
     FormField("field", "Field", placeholder="actual_output", when=_of(*(CHECK_KINDS.keys() - {"python"}))),
     FormField("label", "Name in results", path=("name",)),
