@@ -110,7 +110,7 @@ class Search:
         subject, metric, judge = self._subject, self._metric, self._subject.bound.judge
         if step not in wanted:
             return _NOT_ASKED
-        if step == "cuts":
+        if step == "cuts" and not metric.compares:
             return "The score is already fitted to the labels' scale." if subject.unlearned.changes else ""
         if not isinstance(metric, Alignable):
             return "This kind of metric has no such step."

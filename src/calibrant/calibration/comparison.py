@@ -96,6 +96,8 @@ def judge_report(
         calibrate_judge, scale=dataset.scale, cuts=cuts, cuts_were_fitted=bool(cuts), tries=tries, objections=objections
     )
     figures, blind = measure(rows), None
+    if metric and metric.compares:
+        figures = replace(figures, better_cuts=None)
     if dataset.corrected:
         pairs = zip(dataset.rows, rows, strict=True)
         blind = measure(

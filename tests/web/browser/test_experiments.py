@@ -70,7 +70,7 @@ def test_pairs_are_labelled_side_by_side_in_random_order(project, open_tab, acce
     project.write(
         "rows.jsonl", [{"input": f"Q{n}", "actual_output": f"Kind {n}", "baseline_output": "Rude"} for n in range(10)]
     )
-    project.run("labels", "sample", "kinder", "--data", "rows.jsonl", "--size", 10)
+    project.run("labels", "sample", "kinder", "--data", "rows.jsonl", "--size", 50)
     page, places = open_tab("/labelling/kinder/label"), set()
     page.get_by_label("Your name").fill("a")
     press(page, "Start labelling")
