@@ -59,9 +59,16 @@ def answers(data: Path, folder: Path) -> Iterator[str]:
     yield f"recorded gpt-4: {_kappas(calibrated(folder, nq, 400, '--scores', nq / 'judges.csv')['gpt-4'])}"
 
 
+FURTHER_FIELDS = {
+    **{name: ["retrieval_context"] for name in ("faithfulness", "claim-faithfulness", "context-precision")},
+    "context-recall": ["retrieval_context", "expected_output"],
+    "system-prompt-leakage": ["system_instructions"],
+}
+
+
 def built_ins(data: Path, folder: Path) -> Iterator[str]:
     for metric, outcomes in YAML(typ="safe").load(HERE / "built_in_rows.yaml").items():
-        names = ("input", "actual_output", "retrieval_context" if metric == "faithfulness" else "expected_output")
+        names = ("input", "actual_output", *FURTHER_FIELDS.get(metric, ["expected_output"]))
         rows = [
             {"id": f"{outcome}{number}", **dict(zip(names, values, strict=False))}
             for outcome, listed in outcomes.items()
