@@ -66,6 +66,12 @@ class Raw:
 
 
 def by_the_mark(seen):
+    if items := re.findall(r"<item_\d+(?: \w+)?>\n(.*?)\n</item", seen.user, re.S):
+        verdicts = enumerate(("fails" if "BAD" in each else "holds" for each in items), 1)
+        passage = seen.user.split("\n")[1]
+        return Says(
+            json.dumps({"items": [{"item": n, "passage": passage, "verdict": each, "why": ""} for n, each in verdicts]})
+        )
     mark = re.search(r"\[\[(.*?)\]\]", seen.output)
     marked = mark[1].split(",") if mark else []
     alternatives = {entry.split(":")[0]: float(entry.split(":")[1]) for entry in marked if ":" in entry}

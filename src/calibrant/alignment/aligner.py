@@ -21,7 +21,7 @@ from calibrant.core.case import Case
 from calibrant.core.corpus import Corpus
 from calibrant.core.errors import RunStoppedError, UsageError, remedy
 from calibrant.core.judge_spec import JudgeSpec, PanelSpec
-from calibrant.core.labels import CorpusRow
+from calibrant.core.labels import CorpusRow, turned
 from calibrant.core.result import Result
 from calibrant.datasets.dataset import read_dataset
 from calibrant.metrics.metric import Metric
@@ -195,9 +195,8 @@ def _label(result: Result, metric: Metric, scale: Scale) -> int | None:
         return None
     if scale.is_binary:
         return scale.low + result.passed
-    return scale.label(
-        result.score, None if (result.decided_by or "").startswith("check") and metric.needs_judge else metric.cuts
-    )
+    cuts = None if (result.decided_by or "").startswith("check") and metric.needs_judge else metric.cuts
+    return turned(scale.label(result.score, cuts), metric.is_reversed)
 
 
 def latest_alignment(workspace: Workspace, key: str) -> AlignmentReport | None:

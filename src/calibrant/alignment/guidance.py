@@ -9,6 +9,7 @@ from typing import Any
 from calibrant.core.case import REQUIRED_FIELDS, Case
 from calibrant.core.errors import UnreadableReplyError
 from calibrant.core.judging import WritingRequest, object_schema
+from calibrant.core.labels import turned
 from calibrant.metrics.alignable import Alignable
 from calibrant.stats.scale import Scale
 
@@ -61,7 +62,7 @@ def _seen(metric: Alignable) -> list[str]:
 def _example(row: TeachingRow, metric: Alignable, scale: Scale) -> dict[str, Any]:
     texts = {name: row.case.text(name) for name in _seen(metric) if row.case.has(name)}
     is_graded = (scale.low, scale.high) == (1, 5) and not metric.is_binary
-    label = row.human if is_graded else "pass" if row.human >= scale.pass_label else "fail"
+    label = turned(row.human, metric.is_reversed) if is_graded else "pass" if row.human >= scale.pass_label else "fail"
     fields = {name: text for name, text in texts.items() if len(text) <= _EXAMPLE_CHARACTERS and name != "why"}
     return fields | {"label": label} | ({"why": row.note} if row.note else {})
 
@@ -77,7 +78,8 @@ def writing_request(rows: Sequence[TeachingRow], metric: Alignable, scale: Scale
     evidence = {"rubric": "\n\n".join(rubric), "current_guidelines": "\n".join(metric.guidelines) or "None."}
     for number, row in enumerate([*mistakes, *right], 1):
         texts = {name: row.case.text(name)[:_EXCERPT] for name in _seen(metric) if row.case.has(name)}
-        grades = f"People: {_in_words(row.human, scale)}. Judge: {_in_words(row.judge, scale)}."
+        human, judge = (_in_words(turned(label, metric.is_reversed), scale) for label in (row.human, row.judge))
+        grades = f"People: {human}. Judge: {judge}."
         parts = texts | {"grades": grades} | ({"note": row.note[:_EXCERPT]} if row.note else {})
         evidence |= {f"row_{number}_{name}": text for name, text in parts.items()}
     return WritingRequest((files(__package__) / "prompts/guidelines.txt").read_text("utf-8"), evidence, _SCHEMA)

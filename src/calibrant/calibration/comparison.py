@@ -8,7 +8,7 @@ from typing import Any
 
 from calibrant.core.corpus import Corpus, Votes, span_of
 from calibrant.core.formats import explained
-from calibrant.core.labels import ADJUDICATED, CorpusRow
+from calibrant.core.labels import ADJUDICATED, CorpusRow, turned
 from calibrant.core.lock import BANDS
 from calibrant.core.result import VERDICTS, Result
 from calibrant.core.summary import MetricSummary
@@ -216,13 +216,14 @@ def _disagreements(compared: Sequence[_Compared], dataset: CalibrationSet) -> tu
             each.row.case.id,
             each.row.case.text("input")[:_EXCERPT],
             each.row.case.text("actual_output")[:_EXCERPT],
-            each.human,
-            each.judge,
+            turned(each.human, dataset.corpus.is_reversed),
+            turned(each.judge, dataset.corpus.is_reversed),
             each.result.score or 0.0,
             explanation_of(each.result),
             each.row.key,
             dict(each.row.case.fields),
             notes.get(each.row.key, ""),
+            dataset.corpus.is_reversed,
         )
         for each in sorted(differing, key=distance, reverse=True)
     )

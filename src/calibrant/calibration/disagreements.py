@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from calibrant.calibration.calibrate import latest_report
 from calibrant.core.case import as_text
 from calibrant.core.errors import UsageError, did_you_mean, remedy
-from calibrant.core.labels import CORRECTOR, Label, checked_note, label_number, tidy_label
+from calibrant.core.labels import CORRECTOR, Label, checked_note, label_number, tidy_label, turned
 from calibrant.core.result import VERDICTS
 from calibrant.labels.sheets import write_sheet
 from calibrant.project.workspace import Workspace
@@ -93,10 +93,9 @@ class Disagreements(Sequence[Disagreement]):
         )
 
     def _is_of(self, kind: Kind | None, each: Disagreement) -> bool:
-        differs = (each.judge >= self.scale.pass_label) != (each.human >= self.scale.pass_label)
-        return {"lenient": each.judge > each.human, "harsh": each.judge < each.human, "verdict": differs, None: True}[
-            kind
-        ]
+        judge, human = (turned(label, each.is_reversed) for label in (each.judge, each.human))
+        differs = (judge >= self.scale.pass_label) != (human >= self.scale.pass_label)
+        return {"lenient": judge > human, "harsh": judge < human, "verdict": differs, None: True}[kind]
 
 
 def _text(each: Disagreement) -> str:

@@ -14,6 +14,7 @@ from calibrant.core.errors import UsageError, remedy
 from calibrant.core.hashing import digest
 from calibrant.core.labels import ADJUDICATED, CorpusRow, label_number
 from calibrant.core.notices import notices
+from calibrant.core.result import VERDICTS
 from calibrant.datasets.dataset import Reading
 from calibrant.labels.labelling import stored_corpus
 from calibrant.labels.reading import corpus_from_file
@@ -27,6 +28,7 @@ from calibrant.stats.sampling import assign_holdout
 from calibrant.stats.scale import Scale
 
 _ENOUGH_TO_SEE_THE_SCALE = 20
+_TURNED_ROUND = "On this metric more is worse. The figures, plots and `pass_label` count a label of 5 as 1, and 1 as 5."
 _SLACK = 0.01
 """An expected score from probabilities that sum to a hair over 1 overshoots its scale."""
 _MOST_STRAYS = 0.05
@@ -87,9 +89,13 @@ def calibration_set(
     else:
         corpus = stored_corpus(workspace, key)
     corpus = corpus.with_overall_labels()
+    if metric and metric.is_reversed:
+        if options.scale not in (None, (1, 5)) or not corpus.values() <= {*"12345", *VERDICTS}:
+            raise UsageError(f"'{metric.name}' has `higher_is: worse`, so it needs labels from 1 (not at all) to 5.")
+        corpus, options = replace(corpus, is_reversed=True), replace(options, scale=(1, 5))
     if not (given := corpus.votes()):
         raise UsageError(f"'{key}' has no labels yet.", remedy("give_labels"))
-    notes: list[str] = []
+    notes = [_TURNED_ROUND] * corpus.is_reversed
     rows, votes = [row for row in corpus.rows if row.key in given], given
     if merge_copies:
         rows, votes = _without_copies(rows, votes, lambda row: text_key(row, metric))

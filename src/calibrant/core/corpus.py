@@ -7,7 +7,7 @@ from statistics import median_low
 
 from calibrant.core.errors import UsageError, remedy
 from calibrant.core.hashing import digest
-from calibrant.core.labels import ADJUDICATED, CorpusRow, Label, label_number, span_of_words
+from calibrant.core.labels import ADJUDICATED, CorpusRow, Label, label_number, span_of_words, turned
 
 Votes = dict[str, int]
 """One row's labels by annotator."""
@@ -21,6 +21,8 @@ class Corpus:
     """The sides that a file states, by group."""
     values_seen: Collection[str] = ()
     """The labels of the file's other dimensions too, which can show that a scale's top went unused."""
+    is_reversed: bool = False
+    """More is worse. The labels stay as people gave them, and `votes` turns them round."""
 
     @property
     def model_labelled(self) -> bool:
@@ -39,7 +41,7 @@ class Corpus:
         for label in sorted(self.labels, key=lambda label: label.is_correction):
             if label.criterion == criterion:
                 name = ADJUDICATED if label.is_correction else label.annotator
-                votes.setdefault(label.row_key, {})[name] = label_number(label.value)
+                votes.setdefault(label.row_key, {})[name] = turned(label_number(label.value), self.is_reversed)
         return votes
 
     def outdated(self, wording: str) -> int:

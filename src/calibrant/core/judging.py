@@ -33,6 +33,8 @@ class Question:
     fail_examples: tuple[str, ...] = ()
     steps: int = 0
     """How many numbered steps of the instruction get a finding before the answer."""
+    is_degree: bool = False
+    """A rating of how much of something bad there is, so that its options run from best to worst."""
 
     @property
     def labels(self) -> list[str]:

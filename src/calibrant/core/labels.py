@@ -53,6 +53,11 @@ def label_number(label: str) -> int:
     return _NUMBERS[label] if label in _NUMBERS else int(label)
 
 
+def turned(label: int, is_reversed: bool) -> int:
+    """Between a label from 1 to 5 on which more is worse, and its place from worst to best. It works both ways."""
+    return 6 - label if is_reversed else label
+
+
 def span_of_words(labels: Collection[str]) -> tuple[int, int] | None:
     """The scale that the labels' words imply, or None if all are numbers."""
     spans = {

@@ -204,4 +204,8 @@ class _HeadGrader:
         steps = len(question.options) - 1
         point = int(grade.passes(self._metric.threshold)) if steps == 1 else round((grade.score or 0) * steps)
         asking = replace(query, questions=(question,), depth=1.0)
-        return (await context.explanations(self._judge, asking, [question.labels[point]]))[0]
+        return (
+            await context.explanations(
+                self._judge, asking, [question.labels[steps - point if question.is_degree else point]]
+            )
+        )[0]

@@ -35,7 +35,7 @@ class GEval(Alignable):
     """A rubric in a paragraph or in steps. The score is the judge's expected point, mapped to 0..1."""
 
     title = "G-Eval"
-    rubric_keys = frozenset({"criteria", "evaluation_steps", "scale", "anchors", "examples"})
+    rubric_keys = frozenset({"criteria", "evaluation_steps", "scale", "anchors", "examples", "higher_is"})
 
     name: Text = "G-Eval"
     base: Literal["g_eval"] = "g_eval"
@@ -45,6 +45,8 @@ class GEval(Alignable):
     findings: bool = True
     """A hosted judge writes a short finding for each step before it gives the score."""
     scale: Annotated[Literal["1-5", "binary"], AnyCase] = "1-5"
+    higher_is: Annotated[Literal["better", "worse"], AnyCase] = "better"
+    """With `worse`, the judge and people give 5 to the worst rows. A high score is still good."""
     anchors: Anchors = {}
     """What each point means: 1 to 5, or `fail` and `pass`."""
     method: Annotated[Literal["auto", "logprobs", "sample"], AnyCase] = "auto"
@@ -60,6 +62,10 @@ class GEval(Alignable):
             raise ValueError("a G-Eval metric needs `criteria` or `evaluation_steps`")
         if self.method == "logprobs":
             self._refuse(*_SAMPLING, because="does not apply with `method: logprobs`")
+        if self.is_reversed and self.is_binary:
+            raise ValueError(
+                "`higher_is: worse` needs the scale 1-5. For pass or fail, say what a passing response does"
+            )
         check_anchors(self.point_anchors, self.points)
         return self
 
@@ -83,7 +89,12 @@ class GEval(Alignable):
 
     @property
     def rubric(self) -> dict[str, Any]:
-        return {**super().rubric, **({"criteria": None} if self.evaluation_steps else {})}
+        rubric = {key: value for key, value in super().rubric.items() if key != "higher_is" or self.is_reversed}
+        return {**rubric, **({"criteria": None} if self.evaluation_steps else {})}
+
+    @property
+    def is_reversed(self) -> bool:
+        return self.higher_is == "worse"
 
     @property
     def scoring(self) -> dict[str, Any]:
@@ -128,7 +139,8 @@ class GEval(Alignable):
         anchors = self.point_anchors if binary == self.is_binary else {}
         if binary:
             return [Choice("fail", "Fail", anchors.get("0", "")), Choice("pass", "Pass", anchors.get("1", ""))]
-        return [Choice(point, "", anchors.get(point, "")) for point in "12345"]
+        ends = {"1": "Not at all", "5": "Extremely"} if self.is_reversed else {}
+        return [Choice(point, "", anchors.get(point) or ends.get(point, "")) for point in "12345"]
 
     def form_data(self) -> dict[str, Any]:
         if not self.is_binary:
@@ -142,6 +154,13 @@ class GEval(Alignable):
         sampled = {"method": ["", "auto", "sample"]}
         scoring = [
             choice("points", "Scale", "1-5", {"1-5": "1 to 5", "binary": "Pass or fail"}, path=("scale",)),
+            choice(
+                "higher_is",
+                "A higher point is",
+                "better",
+                {"better": "Better", "worse": "Worse"},
+                when={"points": ["", "1-5"]},
+            ),
             choice("method", "Method", "auto", {"auto": "Automatic", "logprobs": "Probabilities", "sample": "Sample"}),
             FormField("n_samples", "Samples", "number", "The most draws for a row.", placeholder="20", when=sampled),
             FormField(
@@ -167,7 +186,7 @@ class _Grader:
         self._judge, self.judge_name = judge, judge.name
         self._needs = metric.needs[metric.instruction]
         self._seen = metric.seen_fields
-        self._values = point_values(metric.points)
+        self._values = point_values(metric.points[::-1] if metric.is_reversed else metric.points)
         self._question = Question(
             kind="rating",
             instruction=metric.instruction,
@@ -175,6 +194,7 @@ class _Grader:
             pass_examples=metric.examples.passing,
             fail_examples=metric.examples.failing,
             steps=len(metric.evaluation_steps) * metric.findings,
+            is_degree=metric.is_reversed,
         )
 
     async def grade(self, context: ScoringContext) -> Grade:

@@ -172,6 +172,11 @@ class Metric(Definition):
         """Whether people label it pass or fail, and not on five points."""
         return True
 
+    @property
+    def is_reversed(self) -> bool:
+        """Whether a higher label, from 1 to 5, is a worse one. A higher score is always better."""
+        return False
+
     def is_binary_for(self, criterion: str) -> bool:
         return self.is_binary
 

@@ -109,7 +109,8 @@ def _choice_form(question: Question) -> tuple[dict[str, Any], str]:
         return schema, f"{labels[1]} if the output meets the rubric, else {labels[0]}"
     if question.options[0].anchor and question.options[-1].anchor:
         return schema, f"integer from {labels[0]} to {labels[-1]}"
-    return schema, f"integer from {labels[0]} (worst) to {labels[-1]} (best)"
+    low, high = ("not at all", "extremely") if question.is_degree else ("worst", "best")
+    return schema, f"integer from {labels[0]} ({low}) to {labels[-1]} ({high})"
 
 
 def _describe(question: Question) -> str:

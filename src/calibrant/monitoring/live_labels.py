@@ -77,7 +77,7 @@ def _is_on(scale: Scale, value: str) -> bool:
 def _compared(
     first_day: int, draws: Sequence[Draw], labels: Sequence[Label], scale: Scale, monitored: MonitoredMetric
 ) -> LabelledWindow:
-    given = Corpus((), labels)
+    given = Corpus((), labels, is_reversed=monitored.is_reversed)
     # One label from another scale casts doubt on the rest: a 1 is a pass on one, and the worst mark on the other.
     votes = given.votes() if all(_is_on(scale, value) for value in given.values()) else {}
     labelled = sorted((each for each in draws if each.row_key in votes), key=lambda draw: draw.row_key)

@@ -28,6 +28,7 @@ class MonitoredMetric:
     rubric: str
     cuts: Sequence[float] | None
     contract: str
+    is_reversed: bool = False
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def _register(workspace: Workspace, name: str, plan: Plan, live: Live) -> None:
         contracts.append(contract.id)
         metrics.append(
             {"key": each.key, "name": each.metric.name, "judge": contract.judge, "rubric": contract.rubric}
-            | {"cuts": each.metric.cuts}
+            | {"cuts": each.metric.cuts, "is_reversed": each.metric.is_reversed}
         )
     keys = {each.key for each in spec.metrics}
     definition = {

@@ -46,6 +46,8 @@ class Disagreement:
     """The whole row. `input` and `output` are only its start."""
     note: str = ""
     """What its annotators wrote."""
+    is_reversed: bool = False
+    """Whether a higher label is a worse one."""
 
 
 @dataclass(frozen=True)

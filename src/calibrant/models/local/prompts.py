@@ -175,7 +175,11 @@ class _Layout:
         return f"{_CRITERION['heading'].format(text=self._instruction(question))}\n"
 
     def _rubric(self, question: Question) -> str:
-        scale = [] if _is_binary(question) else [_RATING["scale"].format(**_ends(question))]
+        scale = (
+            []
+            if _is_binary(question)
+            else [_RATING["degree" if question.is_degree else "scale"].format(**_ends(question))]
+        )
         scale += [
             _RATING["anchor"].format(label=reply, anchor=self._refer(option.anchor))
             for reply, option in zip(rating_replies(question), question.options, strict=True)
