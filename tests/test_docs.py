@@ -47,7 +47,8 @@ def answer(seen):
     if "criteria" in seen.keys:
         return {"name": "Next step", "criteria": [DRAFT]}
     if "verified drug label" in seen.system:
-        return {"verdict_1": "none" if "[S2]" in seen.output else "fully"}
+        claims = enumerate(re.findall(r"<item_\d+>\n(.*)", seen.user), 1)
+        return {"items": [{"item": n, "verdict": "fails" if "[S2]" in each else "holds"} for n, each in claims]}
     if seen.keys[0] == "score" and len(seen.schema["properties"]["score"]["enum"]) == 5:
         return {"score": 5 if "sorry" in seen.output else len(seen.output) % 5 + 1, "explanation": "Because."}
     return None

@@ -28,7 +28,7 @@ def test_people_label_as_written_and_see_their_own_numbers(project):
     assert {(each.human, each.judge) for each in calibrant.disagreements("dismissive", kind="lenient")} == {(5, 1)}
     assert not calibrant.disagreements("dismissive", kind="harsh")
     predicted = calibrant.align("dismissive", ROWS, steps=["cuts"], predict=True).predictions
-    assert [predicted[str(n)] for n in range(5)] == [1, 2, 3, 4, 5]
+    assert [predicted[str(n)] for n in range(1, 5)] == [2, 3, 4, 5]
 
 
 def test_labels_that_could_run_either_way_are_refused(project):

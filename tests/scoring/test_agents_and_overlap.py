@@ -59,6 +59,15 @@ def test_calls_that_are_unknown_or_unreadable_are_errors():
         checked([])
 
 
+def test_broken_calls_slip_past_no_rule():
+    assert (
+        checked([{"name": "book", "arguments": '{"name": "A'}], schemas={"book": {"required": ["name"]}}).status
+        == "fail"
+    )
+    assert not any(checked(made, forbidden="book") for made in ("find\nbook", "book(id=3)", ["find, book"], [" book"]))
+    assert checked([BOOK], expected=[{"name": "book", "params": {"seats": 9}}], arguments=True).status == "error"
+
+
 def test_the_judge_reads_a_trajectory_as_steps(provider):
     turns = [{"role": "user", "content": "Book."}, {"role": "assistant", "content": "", "tool_calls": [FIND]}]
     score("answer-relevancy", input=turns, actual_output="Done.")
@@ -87,7 +96,11 @@ def test_stock_scores_equal_their_libraries():
 @pytest.mark.parametrize("kind", ["rouge", "bleu", "chrf"])
 @pytest.mark.parametrize(
     ("text", "near"),
-    [("кот сидит на ковре у окна", "кот сидит на ковре у двери"), ("猫坐在窗边的垫子上", "猫坐在窗边的椅子上")],
+    [
+        ("tôi bán cá ở chợ này", "tôi bán cá ở chợ nay"),
+        ("кот сидит на ковре у окна", "кот сидит на ковре у двери"),
+        ("猫坐在窗边的垫子上", "猫坐在窗边的椅子上"),
+    ],
 )
 def test_stock_scores_read_any_script(kind, text, near):
     scores = [

@@ -48,7 +48,9 @@ def test_one_request_judges_every_sentence_and_one_failure_fails_the_row(provide
     ("passage", "holds"),
     [
         ("the warranty lasts", True),
-        ('covers "parts" … labour', True),
+        ('… covers "parts", but', True),
+        ("It covers … labour", False),
+        ("lasts < two years", False),
         ("lasts five years", False),
         ("arrant", False),
         ("", False),
@@ -73,6 +75,7 @@ def test_nothing_to_judge_is_never_a_pass(provider):
         ["Do this:\n", "1. Open v2.1.\n", "- Close it\n", "- Wait"],
         ["Run it.\n", "```py\nx = a.b. C\n\nprint(x)\n```\n", "Done."],
         ["保修期为两年。", "价格是3.5元！", "对吗？"],
+        ["It works and is not\nsafe for children. ", "他说：“可以。”然后走了。"],
         ["Take vitamin C. ", "It helps."],
     ],
 )
@@ -104,6 +107,21 @@ def test_lists_turns_and_atomic_claims(provider):
     assert judged("One, two and three.", Claims(criteria="It is so.", split="atomic")).score == pytest.approx(2 / 3)
 
 
+def test_turns_and_items_in_other_forms():
+    turns = Claims(criteria="The turn is kind.", split="turns")
+    assert judged("Sorry.", turns, input=[{"role": "model", "parts": [{"text": "BAD"}]}]).score == 0.5
+    assert judged("Sorry.", turns, input="User: Hi\nAssistant: BAD").status == "error"
+    for listed in ("One.\n\nBAD", '["One.", "BAD"]'):
+        assert judged(listed, Claims(criteria="It helps.", split="items")).score == 0.5
+
+
+def test_a_passage_inside_a_structure_counts_and_a_panel_goes_by_its_majority(provider):
+    result = judged("Hello! Low {Doses are low}.", retrieval_context=[{"text": "Café.\nDoses are low."}])
+    assert (result.passed, result.borderline, result.reason) == (True, False, "1 of 1 claims hold. No claim: 'Hello!'.")
+    provider.script = lambda seen: {"items": [{"item": 1, "verdict": "fails"}]} if seen.model == "c" else verdicts(seen)
+    assert judged("It is {two years}.", judge={"panel": ["vllm/a", "vllm/b", "vllm/c"]}).score == 1
+
+
 def test_500_claims_work_and_past_the_limit_is_a_named_error(provider):
     assert judged("It is {two years}. " * 499 + "BAD.").score == 0.998
     asked = len(provider.seen)
@@ -126,4 +144,5 @@ def test_g_evals_steps_each_get_a_finding_before_the_score(provider):
     ]
     assert (worked.score, direct.score) == (0.85, 0.85)
     assert worked.reason.startswith("1. Because of finding_1. 2. Because of finding_2.")
+    assert judged("[[4]]", GEval(evaluation_steps=steps, method="sample")).reason.startswith("1. Because")
     assert worked.contract != direct.contract

@@ -1,7 +1,8 @@
 """Graders made of other graders, and one that replays scores recorded elsewhere."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -50,6 +51,13 @@ def panel_grade(grades: Sequence[Grade]) -> Grade:
     for grade in grades:
         for criterion in grade.criteria:
             verdicts.setdefault(criterion.text, []).append(criterion)
+    if any(each.is_claim for each in typical.criteria):
+        # The row has to agree with its claims' verdicts, which the majority gives.
+        claims = tuple(map(_lower_median, _by_claim(grades)))
+        mean, failed = statistics.fmean(each.met for each in claims), {each.text for each in claims if not each.met}
+        agreeing = [entry for entry in scored if {each.text for each in entry[1].criteria if not each.met} == failed]
+        reason = agreeing[0][1].reason if agreeing else f"{len(failed)} claims fail by the panel's majority."
+        return Grade(mean, reason, "the share of claims that a majority holds", claims)
     return replace(
         typical,
         score=mean,
@@ -59,6 +67,17 @@ def panel_grade(grades: Sequence[Grade]) -> Grade:
         standard_error=standard_error(scores),
         decided_by="judge",
     )
+
+
+def _by_claim(grades: Sequence[Grade]) -> Iterable[list[CriterionResult]]:
+    """A sentence that a response repeats is a claim each time."""
+    verdicts: dict[tuple[str, int], list[CriterionResult]] = {}
+    for grade in grades:
+        seen: Counter[str] = Counter()
+        for claim in grade.criteria:
+            seen[claim.text] += 1
+            verdicts.setdefault((claim.text, seen[claim.text]), []).append(claim)
+    return verdicts.values()
 
 
 def _lower_median(results: list[CriterionResult]) -> CriterionResult:

@@ -260,8 +260,11 @@ class _Grader:
         return Grade(score, answer.explanation, f"expected point of {shown}, mapped to 0..1")
 
     async def _sample(self, context: ScoringContext, query: JudgeRequest) -> Grade:
+        findings: dict[int, str] = {}
+
         async def draw(number: int) -> str:
             [answer] = await self._judge.ask(self._draw(query, number), context.log)
+            findings[number] = answer.explanation * bool(self._question.steps)
             return answer.choice
 
         points: list[str] = []
@@ -269,8 +272,10 @@ class _Grader:
         while (wanted := self._draws_wanted(values)) > len(points):
             points += await gather_all(draw, range(len(points), wanted))
             values = [self._values[point] for point in points]
+        mean = statistics.fmean(values)
         return Grade(
-            statistics.fmean(values),
+            mean,
+            findings[min(range(len(values)), key=lambda number: abs(values[number] - mean))],
             arithmetic=f"mean of {len(points)} draws ({', '.join(points)}), mapped to 0..1",
             standard_error=standard_error(values),
         )

@@ -181,6 +181,8 @@ class Scorer:
     def _is_borderline(self, grade: Grade) -> bool:
         if grade.score is None or grade.under_floor or not grade.decided_by.startswith("judge"):
             return False
+        if any(each.is_claim for each in grade.criteria):
+            return False  # A count of claims has no noise of its own to be near the threshold by.
         return abs(grade.score - self.metric.threshold) < max(_BORDERLINE_MARGIN, 2 * grade.standard_error)
 
 

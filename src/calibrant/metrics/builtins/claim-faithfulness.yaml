@@ -1,7 +1,7 @@
 name: Claim faithfulness
 description: Each sentence of the response is supported by `retrieval_context`, and those that are not are named.
 base: claims
-sees: [retrieval_context]
+sees: [input, retrieval_context]
 criteria: Everything in it is stated in the retrieval context, or follows from it.
 source: retrieval_context
 tests:

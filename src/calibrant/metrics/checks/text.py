@@ -25,6 +25,7 @@ _GOES_ON = regex.compile(
     r"(?<=(?:^|\p{Lu}\p{Ll}*\s|\b(?:by|to|and)\s|[.!?]\s?|\n)\p{Lu}\.)[ ]"
     r"|(?<=\b(?i:no|nos|vol|pp?|art|sec|ca|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\.)[ ]\d"
     r"|(?<=\b(?:Mt|Gen|Gov|Sen|Rev|Sgt|Capt|cf)\.)[ ]"
+    r"|(?<=[\p{Ll},]\r?\n)\p{Ll}|[”’」』]"
 )
 _LETTER_OR_DIGIT = regex.compile(r"[\p{L}\p{N}]")
 _QUOTES = str.maketrans("’‘“”", "''\"\"")

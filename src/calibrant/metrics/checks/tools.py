@@ -1,6 +1,7 @@
 """The rules of the `tool_calls` check."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from calibrant.datasets.conversations import as_list, parsed, tool_call
 from calibrant.metrics.checks.definitions import ToolCalls
 
 Call = dict[str, Any]
+
+_NAME = re.compile(r"[\w.:/-]+( [\w.:/-]+)*")
 
 
 def broken_rules(check: ToolCalls, case: Case, validator: Callable[[str], Any]) -> Iterator[str]:
@@ -25,22 +28,38 @@ def broken_rules(check: ToolCalls, case: Case, validator: Callable[[str], Any]) 
             yield f"Step {step} calls {name} before {', '.join(lacking)}."
         if name in check.schemas:
             arguments = {} if call["arguments"] is None else call["arguments"]
-            if problem := next(validator(json.dumps(check.schemas[name])).iter_errors(arguments), None):
+            if not isinstance(arguments, dict):
+                yield f"Step {step}: the arguments of {name} are not a JSON object."
+            elif problem := next(validator(json.dumps(check.schemas[name])).iter_errors(arguments), None):
                 yield f"Step {step}: the arguments of {name} break its schema: {problem.message[:200]}."
         called.add(name)
     if check.expected is not None:
-        field = check.expected_field
-        yield from _mismatches(check, made, _calls(case.value(field) if field else check.expected, field or "expected"))
+        yield from _mismatches(check, made, _expected(check, case))
 
 
 def _calls(value: Any, field: str) -> list[Call]:
-    """A cell may also list names, with commas or semicolons between them."""
+    """A cell may also list names, with commas, semicolons, bars or line breaks between them."""
     if isinstance(listed := parsed(value), str):
-        listed = [name.strip() for name in listed.replace(";", ",").split(",") if name.strip()]
+        listed = [name.strip() for name in re.split("[,;|\n]", listed) if name.strip()]
     calls = [tool_call(each) for each in as_list(listed)]
-    if any(not each["name"] or each["name"][0] in "[{" for each in calls):
+    if not all(_NAME.fullmatch(each["name"]) for each in calls):
         raise RowError("check_failed", f"{field} must list tools' names, or calls that each have a `name`.")
     return calls
+
+
+def _expected(check: ToolCalls, case: Case) -> list[Call]:
+    field = check.expected_field
+    listed = case.value(field) if field else check.expected
+    for each in as_list(parsed(listed)) if check.arguments else ():
+        if (
+            isinstance(each, dict)
+            and tool_call(each)["arguments"] is None
+            and any(isinstance(item, dict) for item in each.values())
+        ):
+            raise RowError(
+                "check_failed", f"The expected call {tool_call(each)['name']} must hold its arguments in `arguments`."
+            )
+    return _calls(listed, field or "expected")
 
 
 def _mismatches(check: ToolCalls, made: Sequence[Call], expected: Sequence[Call]) -> Iterator[str]:
