@@ -115,7 +115,7 @@ def test_no_contract_changes_unannounced(folder):
     two, four = ["input", "actual_output"], ["input", "actual_output", "expected_output", "retrieval_context"]
     metrics = {
         "g_eval": GEval(criteria="Warm.", anchors={1: "cold"}, examples={"pass": "a", "fail": "b"}, sees=four),
-        "g_eval binary": GEval(evaluation_steps=["Look."], scale="binary", method="sample", sees=four),
+        "g_eval binary": GEval(evaluation_steps=["Look."], scale="binary", method="sample", sees=four, findings=False),
         "verdict": CustomEval(evaluation_criteria=[criterion, {"text": "Polite.", "scale": "binary"}], sees=two),
         "direct": CustomEval(
             evaluation_criteria=["Polite."], strategy="direct", n_runs=3, checks=[{"kind": "non_empty"}], sees=two

@@ -49,13 +49,16 @@ def test_a_hidden_state_is_that_layers_and_no_later_layer_runs(small_model, exac
     network, later = exact_engine.network, []
     asked = [query(criterion(), output=each, wants="states", depth=0.4) for each in ("Red.", "Blue.")]
     requests = [small_model.request(each) for each in asked]
+    run(exact_engine, requests[0])  # Its prompt is then in memory, though the last tokens have to be run again.
     with network.model.layers[12].register_forward_pre_hook(lambda *_: later.append(1)):
         states = run(exact_engine, *requests)
     assert later == []
     for each, request, reply in zip(asked, requests, states, strict=True):
         [answer] = small_model.read(each, json.dumps(reply))
         plain = network(torch.tensor([prompt_of(exact_engine, request)]), output_hidden_states=True).hidden_states[12]
-        assert answer.state == pytest.approx(torch.nn.functional.rms_norm(plain[0, -1], [576]).tolist(), abs=0.01)
+        assert answer.state == pytest.approx(
+            torch.nn.functional.rms_norm(plain[0, -20:], [576]).mean(0).tolist(), abs=0.01
+        )
     assert_as_alone(exact_engine, [small_model.request(query(criterion(), output="Red."))])
 
 

@@ -67,7 +67,8 @@ def test_the_whole_loop(project, provider, bot):
     assert not [path for path in project.root.rglob("*") if path.is_file() and bot.secret.encode() in path.read_bytes()]
 
 
-def test_the_library_the_cli_and_pytest_send_the_same_request(folder, provider):
+def test_the_library_the_cli_and_pytest_send_the_same_request(folder, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-another-0123456789")  # So that no earlier test's client is reused.
     folder.write("m.yaml", {"base": "custom_eval", "evaluation_criteria": ["Names {{order_id}}.", "Polite."]})
     [row] = rows("[[partial,none]]", order_id="7")
     folder.write("rows.jsonl", [row])

@@ -42,7 +42,6 @@ def test_the_band_follows_the_judges_quality(wrong_every, band):
     ("change", "errors", "reason"),
     [
         (lambda n, row: replace(row, labels={"a": n % 2, "b": n % 3 % 2}, adjudicated=n % 2), 0, "ambiguous"),
-        (lambda n, row: replace(row, labels={"a": n % 2}) if n >= 49 else row, 0, "this corpus has 49"),
         (lambda n, row: row, 10, "10 of 200 rows could not be judged"),
         (lambda n, row: replace(row, score=1 - row.score) if n % 15 == 0 else row, 0, "held-out kappa is 0.3"),
         (lambda n, row: replace(row, held_out=False), 0, "held-out rows are too few"),
@@ -55,6 +54,11 @@ def test_any_one_unmet_condition_withholds_the_band(change, errors, reason):
     result = calibrate_judge([change(n, row) for n, row in enumerate(rows)] + unjudged[:errors], BINARY)
     assert result.band == "none"
     assert reason in result.why
+
+
+def test_too_few_rows_with_two_labels_earn_only_the_one_annotator_band():
+    rows = [replace(row, labels={"a": n % 2}) if n >= 49 else row for n, row in enumerate(binary_rows(190))]
+    assert calibrate_judge(rows, BINARY).band == "ci (one annotator)"
 
 
 def test_a_held_out_kappa_on_the_line_is_not_above_it():

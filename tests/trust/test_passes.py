@@ -156,7 +156,8 @@ def test_a_check_that_exits_stops_no_monitor(project, site):
     metric = {"base": "checks", "checks": [{"kind": "python", "function": "own:quits"}]}
     project.write("plans/live.yaml", {"live": {}, "metrics": [metric], "gate": {"min_pass_rate": 0.5}})
     site.post("/api/v1/monitors/live/events", json={"events": rows("a", "quit", "b")})
-    figures = until(lambda: (found := site.get("/api/v1/monitors/live").json())["scored"] == 3 and found, 20)
+    until(lambda: site.get("/api/v1/monitors/live").json()["scored"] == 3, 20)
+    figures = site.get("/api/v1/monitors/live").json()
     assert (figures["verdict"], [each["code"] for each in figures["caveats"]]) == ("undecided", ["errors"])
     assert "1 of 3 rows could not be judged" in site.get("/monitors/live").text
 

@@ -30,13 +30,24 @@ early_stop: False
 """
 
 
+LATER_KINDS = """\
+base: pairwise
+criteria: It is kinder.
+orders: average
+checks:
+  - {kind: range, field: latency, min: 0.5, max: 2}
+  - {kind: rouge, variant: "2", reference: gold, at_least: 0.2}
+  - {kind: tool_calls, expected: [a], match: exact, forbidden: [b], requires: {a: [c]}, schemas: {a: {}}, max_steps: 3}
+"""
+
+
 def save(site, key, changes):
     form = Controls(site.get(f"/custom-metrics/{key}/edit").text).values
     return site.post("/custom-metrics/form", data=form | changes | {"action": "save"})
 
 
 def test_a_form_changes_only_what_was_edited(project, site):
-    texts = {"odd": ODD_SPELLINGS, "refund": REFUND_FLOW} | {
+    texts = {"odd": ODD_SPELLINGS, "refund": REFUND_FLOW, "later": LATER_KINDS} | {
         path.stem: path.read_text() for path in BUILT_INS.iterdir()
     }
     for key, text in texts.items():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from calibrant.core.case import BASELINE, STANDARD_FIELDS
+from calibrant.core.case import BASELINE, STANDARD_FIELDS, printable
 from calibrant.core.errors import Message, UsageError, did_you_mean, remedy
 from calibrant.core.judge_spec import JudgeSpec, as_spec
 from calibrant.core.names import fold
@@ -171,7 +171,7 @@ def _spec(
     bound_metrics = tuple(workspace.bind(*each, chosen=judge, planned=planned) for each in metrics)
     gate = _gate(plan.gate if plan else Gate(), bound_metrics, config)
     return RunSpec(
-        name=" ".join((config.name or "").split()) or name,
+        name=" ".join(printable(config.name or "").split()) or name,
         metrics=bound_metrics,
         config=config,
         gate=gate,

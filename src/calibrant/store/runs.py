@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from sqlalchemy import and_, bindparam, delete, exists, false, func, insert, select, update
 
-from calibrant.core.case import Case
+from calibrant.core.case import Case, printable
 from calibrant.core.errors import UsageError, remedy
 from calibrant.core.hashing import digest
 from calibrant.core.result import Result, Status
@@ -67,8 +67,9 @@ class Runs(Repository):
     def get(self, reference: str) -> Run:
         """A run by its id, the start of its id, or `latest`; or the latest of that name."""
         starts = runs.c.id.startswith(reference) if reference.isalnum() else false()
-        found = self.recent(1) if reference == "latest" else self._select(runs.c.id == reference, limit=1)
-        found = found or self._select(runs.c.name == reference, limit=1) or self._select(starts, limit=2)
+        found = self.recent(1) if reference == "latest" else self._select(starts, limit=2)
+        if reference != "latest" and [each.id for each in found] != [reference]:
+            found = self._select(runs.c.name == printable(reference), limit=1) or found
         if len(found) != 1:
             problem = "More than one run starts with" if found else "There is no run"
             raise UsageError(f"{problem} '{reference}'.", remedy("list_runs"))

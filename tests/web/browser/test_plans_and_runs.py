@@ -25,12 +25,12 @@ def test_the_wizard_makes_a_plan_that_runs(project, bot, provider, open_tab, acc
     press(page, "Next")
 
     expect(page.get_by_role("heading", name="Dataset")).to_be_visible()
-    table = b"Question,Order ID,Notes\nWhere is it?,7,private-note\nBAD luck?,8,private-note\n"
+    table = b"Asked,Order ID,Notes\nWhere is it?,7,private-note\nBAD luck?,8,private-note\n"
     page.get_by_label("Upload a file").set_input_files({"name": "My rows.csv", "mimeType": "text/csv", "buffer": table})
     expect(page.get_by_role("group", name="The first rows")).to_contain_text("Where is it?")
     press(page, "Next")
     expect(page.get_by_role("alert")).to_contain_text("Choose the column that holds the input")
-    page.get_by_label("Input", exact=True).select_option("Question")
+    page.get_by_label("Input", exact=True).select_option("Asked")
     accessible(page)
     press(page, "Next")
 
@@ -85,7 +85,7 @@ def test_the_wizard_makes_a_plan_that_runs(project, bot, provider, open_tab, acc
     assert [getattr(each, "name", each) for each in plan.metrics] == [
         *("brand-tone", "pii-leakage", "Empathy", "brevity", "Custom Eval")
     ]
-    assert (plan.data, plan.columns, plan.connector) == ("data/my-rows.csv", {"input": "Question"}, "bot")
+    assert (plan.data, plan.columns, plan.connector) == ("data/my-rows.csv", {"input": "Asked"}, "bot")
     asked = "".join(seen.system + seen.user for seen in provider.seen)
     assert "0.93" in asked
     assert "private-note" not in asked
@@ -176,7 +176,7 @@ def test_results_are_filtered_read_compared_and_exported(studio, site, open_tab,
     for box in page.get_by_role("checkbox").all():
         box.check()
     accessible(page)
-    press(page, "Compare two runs")
+    press(page, "Compare runs")
     expect(page.get_by_text("1 worse and 0 better of 7 paired rows")).to_be_visible()
     accessible(page)
     page.get_by_role("link", name="r6").click()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from calibrant.metrics.alignable import Alignable
 from calibrant.metrics.forms import ONE_PER_LINE, YES_NO, FormField, by_key, choice
 from calibrant.metrics.metric import kinds
 
@@ -13,7 +14,7 @@ JUDGED = {"base": [base for base, kind in kinds().items() if kind.needs_judge]}
 def _of_the_kinds() -> list[FormField]:
     """Each applies under its own kind alone. A key that an earlier kind has taken gets a control of another name."""
     found: dict[str, FormField] = {}
-    for base, kind in kinds().items():
+    for base, kind in sorted(kinds().items(), key=lambda pair: not issubclass(pair[1], Alignable)):
         own = kind.form_fields()
         names = {each.key: f"{base}_{each.key}" if each.key in found else each.key for each in own}
         for each in own:
