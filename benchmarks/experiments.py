@@ -6,11 +6,15 @@ python benchmarks/experiments.py [TRIALS]
 import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
+from fastapi.testclient import TestClient
 
 import calibrant
+from calibrant.project.workspace import Workspace
+from calibrant.server.app import create_app
 from calibrant.stats.variants import standings
 from harness import CALIBRANT, measure
 
@@ -55,6 +59,12 @@ def time_a_comparison() -> None:
         calibrant.evaluate(metric, rows, app={name: name for name in names}, name="all")
         for command in (["show", "all", "--limit", "0"], ["compare", *names]):
             print(*command, f"{measure([CALIBRANT, *command], Path(folder), allowed=(0, 1)).seconds:.2f} s")
+        with TestClient(create_app(Workspace(Path(folder))), base_url="http://127.0.0.1") as site:
+            site.get("/runs")
+            for query in ("run=all", "&".join(f"run={name}" for name in names)):
+                started = time.perf_counter()
+                site.get(f"/experiments?{query}").raise_for_status()
+                print(f"the page for {query}: {time.perf_counter() - started:.2f} s")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from calibrant.models.local.prompts import YES, lettered_options, rating_replies
 # Each verdict is certain at this probability of "yes", and gives way to its neighbours in between.
 _VERDICT_PEAKS = {"none": 0.35, "minor": 0.45, "partial": 0.55, "mostly": 0.7, "fully": 0.85}
 _SURELY = 0.8
-"""Leaving a claim out can pass a row, so it takes more than a bare majority."""
+"""Small models lean to "yes", and here that passes a claim or leaves it out."""
 
 
 def read_answers(query: JudgeRequest, results: list[Any], seed: str | None) -> tuple[Answer, ...]:
@@ -39,7 +39,7 @@ def _of_items(query: JudgeRequest, results: list[Any]) -> tuple[Answer, ...]:
         raise UnreadableReplyError("it does not hold one answer per item")
     chances = [[each[YES] for each in results[at : at + asks]] for at in range(0, len(results), asks)]
     return tuple(
-        Answer(NO_CLAIM if any(each > _SURELY for each in empty) else "holds" if holds > 0.5 else "fails")
+        Answer(NO_CLAIM if any(each > _SURELY for each in empty) else "holds" if holds > _SURELY else "fails")
         for holds, *empty in chances
     )
 
