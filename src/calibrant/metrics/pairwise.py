@@ -93,7 +93,7 @@ class Pairwise(Metric):
     def form_fields(cls) -> list[FormField]:
         orders = {"agree": "The same winner twice", "average": "The mean of the probabilities"}
         return [
-            FormField("criteria", "Criteria", "prose", "Say what makes one output better than another."),
+            FormField("criteria", "What is better", "prose", "Say what makes one output better than another."),
             choice("orders", "Joining the two orders", "agree", orders, section="scoring"),
         ]
 
