@@ -15,7 +15,7 @@ from calibrant.project.workspace import Workspace
 from calibrant.runs.comparison import RELATIVE
 from calibrant.runs.metric_report import latency_figures, latency_text
 from calibrant.stats.resampling import Floats, Ints
-from calibrant.stats.variants import Standing, standings
+from calibrant.stats.variants import SMALLEST_DIFFERENCE, Standing, standings
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Table:
             return f"{opening}: {unknown:,} of {len(self.ids):,} rows lack a score for one of them."
         if not np.any(self.scores[0] != self.scores[at]):
             return f"{opening}: they score the same on every row."
-        size = max(abs((own.difference and own.difference.value) or 0), 0.02)
+        size = max(abs((own.difference and own.difference.value) or 0), SMALLEST_DIFFERENCE)
         return f"{opening}." + f" About {own.more_rows or 0:,} more rows would show a difference of {size:.2f}." * bool(
             own.more_rows
         )
@@ -170,18 +170,24 @@ def tables_of(workspace: Workspace, runs: Sequence[Run]) -> list[Table]:
 @lru_cache(maxsize=4)
 def _stored_tables(workspace: Workspace, versions: tuple[tuple[str, float], ...]) -> list[Table]:
     runs = [workspace.store.runs.get(run_id) for run_id, _ in versions]
-    names = [""] if len(runs) == 1 else run_names(runs)
     return tables(
-        [each for name, run in zip(names, runs, strict=True) for each in stored_entries(workspace, run, name)]
+        [each for name, run in zip(run_names(runs), runs, strict=True) for each in stored_entries(workspace, run, name)]
     )
 
 
 def run_names(runs: Sequence[Run]) -> list[str]:
+    """A lone run needs none."""
+    if len(runs) == 1:
+        return [""]
     names = [run.name for run in runs]
     return [run.name if names.count(run.name) == 1 else f"{run.name} {run.id}" for run in runs]
 
 
-def stored_entries(workspace: Workspace, run: Run, name: str = "") -> list[Entry]:
+def entry_name(run_name: str, variant: str) -> str:
+    return " ".join(filter(None, (run_name, variant)))
+
+
+def stored_entries(workspace: Workspace, run: Run, name: str) -> list[Entry]:
     entries: list[Entry] = []
     for summary, outcomes in zip(run.summaries, workspace.store.runs.outcomes(run), strict=True):
         is_first = not entries or entries[-1].summary.metric_name != summary.metric_name
@@ -191,7 +197,7 @@ def stored_entries(workspace: Workspace, run: Run, name: str = "") -> list[Entry
             ties = {row_id: each._replace(status="pass", score=0.5) for row_id, each in outcomes.items()}
             entries.append(Entry(run.variants[0], blank, ties, is_reference=True))
         entries.append(Entry(summary.variant, summary, outcomes))
-    return [replace(each, run=run.id, variant=" ".join(filter(None, (name, each.variant)))) for each in entries]
+    return [replace(each, run=run.id, variant=entry_name(name, each.variant)) for each in entries]
 
 
 def _columns(entries: Sequence[Entry]) -> tuple[list[str], Floats, Ints]:

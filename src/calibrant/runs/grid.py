@@ -9,7 +9,7 @@ from typing import Any
 from calibrant.core.case import Case
 from calibrant.core.summary import Outcome, ResultFilter, Run
 from calibrant.project.workspace import Workspace
-from calibrant.runs.experiments import Table, run_names
+from calibrant.runs.experiments import Table, entry_name, run_names
 
 _MOST_WORDS_MARKED = 600
 """Matching takes the square of the length."""
@@ -29,10 +29,9 @@ class Grid:
     def __init__(self, workspace: Workspace, runs: Sequence[Run], table: Table) -> None:
         self._runs, self.table = workspace.store.runs, table
         self._by_id = {run.id: run for run in runs}
-        names = run_names(runs) if len(runs) > 1 else [""]
         homes = {
-            " ".join(filter(None, (name, variant))): (run, variant)
-            for name, run in zip(names, runs, strict=True)
+            entry_name(name, variant): (run, variant)
+            for name, run in zip(run_names(runs), runs, strict=True)
             for variant in run.variants or [""]
         }
         self._homes = [homes[each.variant] for each in table.entries]

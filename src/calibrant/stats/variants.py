@@ -13,7 +13,7 @@ from calibrant.stats.rates import t_score, wilson_interval, z_score
 from calibrant.stats.resampling import Floats, Ints
 
 _POWER = 0.8
-_SMALLEST_DIFFERENCE = 0.02
+SMALLEST_DIFFERENCE = 0.02
 """More rows are never advised for a smaller one."""
 
 
@@ -116,6 +116,6 @@ def _more_rows(difference: Figure, groups: Ints, risk: float) -> int | None:
     count, (low, high) = len(np.unique(groups)), difference.interval
     error = (high - low) / 2 / t_score(SIGNIFICANCE / 2, count)
     reach = z_score(1 - risk) + NormalDist().inv_cdf(_POWER)
-    size = max(abs(difference.value or 0), _SMALLEST_DIFFERENCE)
+    size = max(abs(difference.value or 0), SMALLEST_DIFFERENCE)
     factor = max((reach * error / size) ** 2, 2 * FEWEST_GROUPS / count)
     return math.ceil(float(f"{len(groups) * (factor - 1):.2g}")) if factor > 1 else None
